@@ -1,0 +1,1 @@
+"""Any LLM client, with any LLM provider."""
