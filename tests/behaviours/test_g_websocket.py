@@ -62,7 +62,7 @@ def test_33_a_turn_goes_upstream_as_a_stream_without_its_type_and_each_event_is_
 def test_33_other_messages_are_ignored(socket, provider):
     provider.script(HELLO)
     for message in ('{"type": "response.processed"}', '{"type": "unheard.of"}', "not JSON", "[]", b"\x00\xff"):
-        socket.connection.send(message)
+        socket.send(message)
     got = socket.turn("chat-model")
     assert (got[0]["type"], text_of(got), len(provider.requests)) == ("response.created", "Hello there", 1)
 
@@ -121,7 +121,7 @@ def test_35_a_close_cancels_the_running_turn(socket, provider):
     provider.script(HALF_SAID)
     socket.create("chat-model")
     socket.until("response.output_text.delta")
-    socket.connection.close()
+    socket.close()
     assert provider.request.abandoned.wait(PATIENCE)
 
 

@@ -187,7 +187,7 @@ def test_40_lost_reasoning_is_one_space_only_for_providers_that_require_it(clien
 @both_modes
 @each_client
 def test_41_gemini_gets_its_thought_signature_back_from_every_client(sdks, provider, dialect, stream):
-    calls = Call(arguments=OSLO), Call(arguments={"city": "Bergen"})
+    calls = Call(arguments=OSLO), Call(arguments={"city": "Bergen"}, id="call_2")
     provider.script(Answer(Reasoning("Two cities."), *calls), HELLO)
     conversation = sdks.conversation(dialect, "to-gemini-3", stream=stream)
     conversation.say(PROMPT)

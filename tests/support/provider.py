@@ -7,6 +7,7 @@ import enum
 import json
 import ssl
 import threading
+import traceback
 import zlib
 from dataclasses import dataclass, field
 
@@ -120,7 +121,7 @@ class Provider:
     def reset(self):
         self.requests = []
         self._script = collections.deque()
-        self._default = Reply.json({"error": {"message": "no reply was scripted"}}, status=418)
+        self._default = _script_error("no reply was scripted")
 
     def script(self, *replies):
         """Answer the next requests with these, in order."""
@@ -160,10 +161,22 @@ class Provider:
         reply = self._script.popleft() if self._script else self._default
         self.requests.append(request)
         try:
-            await _play(reply if isinstance(reply, Reply) else reply(request), response)
+            await _play(_resolve(reply, request), response)
         except asyncio.CancelledError:
             request.abandoned.set()
             raise
+
+
+def _resolve(reply, request):
+    """A script that raises answers with its traceback, which a failing test then shows, instead of hanging."""
+    try:
+        return reply if isinstance(reply, Reply) else reply(request)
+    except Exception:
+        return _script_error(traceback.format_exc())
+
+
+def _script_error(message):
+    return Reply.json({"error": {"message": message}}, status=418)
 
 
 def _tls(protocol):

@@ -1,11 +1,12 @@
 """Clients that show the bytes: HTTP/1.1, HTTP/2 and WebSocket through the proxy."""
 
+import asyncio
 import contextlib
 import json
 import re
 
 import httpx
-from websockets.sync.client import connect
+from websockets.asyncio.client import connect
 
 from tests.support import CLIENT_KEY, PATIENCE
 
@@ -124,21 +125,33 @@ class RawClient:
     def websocket(self, url="wss://api.openai.com/v1/responses", headers=None):
         headers = credentials("responses") | {"openai-beta": "responses_websockets=2026-02-06"} | (headers or {})
         tls = self._proxy.tls() if url.startswith("wss:") else None
-        with connect(url, proxy=self._proxy.url, ssl=tls, additional_headers=headers, max_size=None) as connection:
-            yield ResponsesSocket(connection)
+
+        async def handshake():
+            return await connect(url, proxy=self._proxy.url, ssl=tls, additional_headers=headers, max_size=None)
+
+        # The library's threaded client can block for good in a TLS read when an upgrade is refused.
+        with asyncio.Runner() as runner, contextlib.closing(ResponsesSocket(runner, runner.run(handshake()))) as socket:
+            yield socket
 
 
 class ResponsesSocket:
-    def __init__(self, connection):
-        self.connection = connection
+    def __init__(self, runner, connection):
+        self._runner, self._connection = runner, connection
+
+    def _run(self, operation):
+        return self._runner.run(asyncio.wait_for(operation, PATIENCE))
+
+    def send(self, message):
+        self._run(self._connection.send(message))
+
+    def close(self):
+        self._run(self._connection.close())
 
     def create(self, model, **fields):
-        self.connection.send(
-            json.dumps({"type": "response.create", **request_body("responses", model, True), **fields})
-        )
+        self.send(json.dumps({"type": "response.create", **request_body("responses", model, True), **fields}))
 
     def receive(self):
-        message = self.connection.recv(PATIENCE)
+        message = self._run(self._connection.recv())
         assert isinstance(message, str)
         return json.loads(message)
 
