@@ -56,10 +56,12 @@ def test_a_reset_ends_the_stream_properly_and_the_next_request_works(versioned_c
 def test_twenty_streams_on_one_http2_connection_all_progress(proxy, provider, model):
     async def ask(client, number):
         body = request_body("chat", model, True) | {"user": f"caller {number}"}
-        return text_of("chat", await client.post(url("chat", model, True), json=body))
+        response = await client.post(url("chat", model, True), json=body)
+        assert response.http_version == "HTTP/2"
+        return text_of("chat", response)
 
     async def ask_all():
-        options = {"proxy": proxy.url, "verify": proxy.tls(), "timeout": PATIENCE, "trust_env": False}
+        options = {"proxy": proxy.url, "verify": proxy.tls(http2=True), "timeout": PATIENCE, "trust_env": False}
         async with httpx.AsyncClient(http2=True, **options) as client:
             return await asyncio.gather(*(ask(client, number) for number in range(20)))
 

@@ -123,9 +123,14 @@ class Proxy:
         self.stop()
         shutil.rmtree(self.folder)
 
-    def tls(self):
+    def tls(self, http2=False):
         """A new context that trusts the proxy. Clients set ALPN on theirs, so they cannot share one."""
-        return ssl.create_default_context(cafile=self.ca)
+        context = ssl.create_default_context(cafile=self.ca)
+        if http2:
+            # httpx would offer HTTP/1.1 first, and mitmproxy takes the client's first choice.
+            context.set_alpn_protocols(["h2"])
+            context.set_alpn_protocols = lambda _: None
+        return context
 
     def start(self):
         """Also starts a stopped proxy again, on the same port."""

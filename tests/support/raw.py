@@ -103,7 +103,8 @@ class RawClient:
 
     def __init__(self, proxy, http2=False):
         self._proxy = proxy
-        self.http = httpx.Client(proxy=proxy.url, verify=proxy.tls(), http2=http2, timeout=PATIENCE, trust_env=False)
+        tls = proxy.tls(http2)
+        self.http = httpx.Client(proxy=proxy.url, verify=tls, http2=http2, timeout=PATIENCE, trust_env=False)
 
     def __enter__(self):
         return self
