@@ -30,7 +30,7 @@ class Settings:
     # Answers
     reasoning_fallback: bool | None = None  # unset: on for a Responses client of another dialect's provider
     terminal_repair: bool = False
-    repair_item_ids: bool | list[Literal["prefix", "restore"]] = False
+    repair_item_ids: bool | list[Literal["prefix", "restore"]] | None = None  # unset: only ids that break the SDK
     placeholder_item_ids: dict[Literal["message", "reasoning"], list[str]] = field(default_factory=dict)
     think_tags: bool = True  # a <think> tag that opens a translated answer starts reasoning
 

@@ -1,0 +1,3 @@
+from llm_projector.proxy.addon import Projector
+
+addons = [Projector()]

@@ -1,0 +1,53 @@
+"""Which call a streamed fragment belongs to. Its `index` alone does not say: it may be missing, or the same for all."""
+
+from dataclasses import dataclass
+
+from llm_projector.wire.jsonio import Json
+
+
+@dataclass(slots=True)
+class Slot:
+    number: int
+    id: str = ""
+    name: str = ""
+    last_character: str = ""
+
+
+class Fragments:
+    def __init__(self) -> None:
+        self._count = 0
+        self._by_index: dict[object, Slot] = {}
+        self._by_id: dict[str, Slot] = {}
+
+    def place(self, fragment: Json) -> tuple[Slot, bool]:
+        """The fragment's call, and whether it opens that call."""
+        function = function_in(fragment)
+        index, call_id, name = fragment.get("index"), fragment.get("id"), function.get("name")
+        arguments = function.get("arguments")
+        slot = self._by_index.get(index)
+        known = self._by_id.get(call_id or "")
+        if known and (index is None or (slot and slot.id != call_id)):
+            slot = known
+        opens = slot is None or bool(name and slot.name and _starts_another(slot, call_id, name, arguments))
+        if slot is None or opens:
+            slot = Slot(self._count)
+            self._count += 1
+        self._by_index[index] = slot
+        if call_id and not slot.id:
+            slot.id = call_id
+            self._by_id[call_id] = slot
+        slot.name = slot.name or name or ""
+        if arguments:
+            slot.last_character = arguments.rstrip()[-1:] or slot.last_character if type(arguments) is str else "}"
+        return slot, opens
+
+
+def function_in(fragment: Json) -> Json:
+    return fragment.get("function") or fragment.get("custom") or {}
+
+
+def _starts_another(slot: Slot, call_id: str | None, name: str, arguments: object) -> bool:
+    if call_id and slot.id:
+        return call_id != slot.id
+    begins_afresh = not isinstance(arguments, str) or arguments[:1] in ("", "{")
+    return name != slot.name or (slot.last_character == "}" and begins_afresh)

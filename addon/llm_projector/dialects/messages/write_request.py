@@ -1,0 +1,175 @@
+from functools import partial
+from typing import Any
+
+from llm_projector.dialects import writing
+from llm_projector.dialects.messages.read_request import SAMPLING, TOOL_LOADED, is_billing_line, tool_loaded
+from llm_projector.model import schemas
+from llm_projector.model.conversation import (
+    Aspect,
+    Call,
+    Conversation,
+    Media,
+    Message,
+    Part,
+    Reasoning,
+    Result,
+    Text,
+    Tool,
+)
+from llm_projector.model.notes import Notes
+from llm_projector.model.settings import Settings
+from llm_projector.model.thinking import nearest_budget, nearest_effort
+from llm_projector.wire.jsonio import Json
+
+_DEFAULT_MAX_TOKENS = 32_000  # generous, because thinking counts against it
+_SMALLEST_BUDGET, _DEFAULT_BUDGET = 1024, 8192
+_MEDIA_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp", "application/pdf")
+_CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}
+
+
+def takes_media(media: Media) -> bool:
+    return media.media_type in _MEDIA_TYPES or (media.kind == "image" and media.is_on_the_web)
+
+
+def write_request(conversation: Conversation, settings: Settings, notes: Notes) -> Json:
+    same_dialect = conversation.speaks("messages")
+    write = partial(_messages, same_dialect=same_dialect)
+    fields: Json = {"model": conversation.model}
+    if same_dialect:
+        fields["messages"] = writing.history(conversation.messages, write, same_dialect=True)
+        if conversation.mending and not settings.native:
+            fields["system"] = _without_billing_line(conversation.source.get("system"))
+        if not settings.deferred_tools:
+            fields["messages"] = list(map(_without_deferral, fields["messages"]))
+    else:
+        system, turns = writing.leading_system(conversation.messages)
+        fields["system"] = _blocks(system, same_dialect=False) or None
+        fields["messages"] = writing.history(turns, write, same_dialect=False)
+        if settings.cache_markers:
+            _mark_for_caching(fields["system"] or [])
+            _mark_for_caching(fields["messages"][-1]["content"] if turns else [])
+    if not same_dialect or conversation.stream != bool(conversation.source.get("stream")):
+        fields["stream"] = conversation.stream
+    return writing.compose(conversation, "messages", fields, _ASPECTS, settings, notes)
+
+
+def _without_billing_line(system: Any) -> Any:
+    match system:
+        case [{"text": str(first)}, *rest] if is_billing_line(first):
+            return rest or None
+    return system
+
+
+def _without_deferral(holder: Json) -> Json:
+    """A message, or a result in one, with the blocks that load tools turned into text."""
+    if loaded := tool_loaded(holder):
+        return {"type": "text", "text": TOOL_LOADED.format(loaded)}
+    if isinstance(content := holder.get("content"), list):
+        return holder | {"content": list(map(_without_deferral, content))}
+    return holder
+
+
+def _mark_for_caching(blocks: list[Json]) -> None:
+    if blocks and "thinking" not in blocks[-1]["type"]:
+        blocks[-1] |= _CACHE_MARKER
+
+
+def _messages(message: Message, *, same_dialect: bool) -> list[Json]:
+    return [{"role": message.role, "content": _blocks(message.parts, same_dialect=same_dialect)}]
+
+
+def _blocks(parts: list[Part], *, same_dialect: bool) -> list[Json]:
+    return [
+        part.source if same_dialect and part.source else _block(part, same_dialect=same_dialect)
+        for part in parts
+        if type(part) is not Text or (part.text and not part.text.isspace())
+    ]
+
+
+def _block(part: Part, *, same_dialect: bool) -> Json:
+    match part:
+        case Call():
+            return {"type": "tool_use", "id": part.id, "name": part.name, "input": part.arguments_object}
+        case Result():
+            content = _blocks(part.parts, same_dialect=same_dialect)
+            result: Json = {"type": "tool_result", "tool_use_id": part.call_id, "content": content or ""}
+            return result | {"is_error": True} if part.is_error else result
+        case Reasoning(seal=seal):
+            proof = seal.proof if seal else {}
+            if "data" in proof:
+                return {"type": "redacted_thinking", "data": proof["data"]}
+            return {"type": "thinking", "thinking": part.text, "signature": proof.get("signature", "")}
+        case Media(url=str(url)):
+            return {"type": part.kind, "source": {"type": "url", "url": url}}
+        case Media():
+            return {"type": part.kind, "source": {"type": "base64", "media_type": part.media_type, "data": part.data}}
+    return {"type": "text", "text": part.text}
+
+
+def _tools(conversation: Conversation, settings: Settings, _notes: Notes) -> Json:
+    same_dialect = conversation.speaks("messages")
+    tools = [tool.source if same_dialect and tool.source else _tool(tool) for tool in conversation.tools]
+    if not settings.deferred_tools:
+        tools = [writing.overlay(tool, {"defer_loading": None}) for tool in tools]
+    choice = conversation.tool_choice
+    chosen: Json = {"type": "any" if choice.mode == "required" else choice.mode}
+    if choice.name:
+        chosen = {"type": "tool", "name": choice.name}
+    if conversation.parallel_calls is False and choice.mode != "none":
+        chosen["disable_parallel_tool_use"] = True
+    return {"tools": tools or None, "tool_choice": chosen if tools and chosen != {"type": "auto"} else None}
+
+
+def _tool(tool: Tool) -> Json:
+    if tool.kind == "web_search":
+        return {"type": "web_search_20250305", "name": "web_search"}
+    written: Json = {"name": tool.name, "description": tool.description, "input_schema": tool.schema}
+    return written | {"defer_loading": True} if tool.deferred else written
+
+
+def _max_tokens(conversation: Conversation, settings: Settings, _notes: Notes) -> Json:
+    return {"max_tokens": conversation.max_tokens or settings.max_output_tokens or _DEFAULT_MAX_TOKENS}
+
+
+def _thinking(conversation: Conversation, settings: Settings, notes: Notes) -> Json:
+    thinking = conversation.thinking
+    fields: Json = {"thinking": None, "output_config.effort": None}
+    if thinking is None:
+        return fields
+    if thinking.is_off:
+        return fields | {"thinking": {"type": "disabled"}}
+    if settings.thinking == "level":
+        shown = (conversation.source.get("thinking") or {}).get("display") if conversation.speaks("messages") else None
+        display = {"display": shown or "summarized"} if settings.native else {}
+        return {"thinking": {"type": "adaptive"} | display, "output_config.effort": nearest_effort(thinking, settings)}
+    room = _max_tokens(conversation, settings, notes)["max_tokens"]
+    if room <= _SMALLEST_BUDGET:
+        notes.lost("thinking, which does not fit in the output limit")
+        return fields
+    budget = nearest_budget(thinking, settings) or _DEFAULT_BUDGET
+    budget = budget if budget < room and thinking.budget else min(budget, room * 3 // 4)
+    return fields | {"thinking": {"type": "enabled", "budget_tokens": max(budget, _SMALLEST_BUDGET)}}
+
+
+def _output(conversation: Conversation, _settings: Settings, _notes: Notes) -> Json:
+    schema = conversation.output and conversation.output.schema
+    wanted = {"type": "json_schema", "schema": schemas.closed(schema)} if schema else None
+    return {"output_format": None, "output_config.format": wanted}
+
+
+def _sampling(conversation: Conversation, _settings: Settings, notes: Notes) -> Json:
+    fields = writing.sampling(conversation, {name: name for name in SAMPLING}, notes)
+    if (temperature := fields["temperature"]) is not None:
+        fields["temperature"] = min(temperature, 1)
+        if fields.pop("top_p") is not None:  # recent models refuse the two together
+            notes.lost("top_p")
+    return fields | {"stop_sequences": [word for word in conversation.stop if word.strip()] or None}
+
+
+_ASPECTS: dict[Aspect, writing.WriteAspect] = {
+    "tools": _tools,
+    "thinking": _thinking,
+    "output": _output,
+    "max_tokens": _max_tokens,
+    "sampling": _sampling,
+}

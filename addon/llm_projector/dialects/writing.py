@@ -1,0 +1,97 @@
+"""What request writers share."""
+
+from collections.abc import Callable
+
+from llm_projector.model import ids
+from llm_projector.model.conversation import Aspect, Conversation, Media, Message, Part, Result, Text, text_of
+from llm_projector.model.notes import Notes
+from llm_projector.model.settings import DialectName, Settings
+from llm_projector.wire.jsonio import Json
+
+type WriteAspect = Callable[[Conversation, Settings, Notes], Json]
+
+
+def history(messages: list[Message], write: Callable[[Message], list[Json]], *, same_dialect: bool) -> list[Json]:
+    written: list[Json] = []
+    for message in messages:
+        written += message.source if same_dialect and message.source is not None else write(message)
+    return written
+
+
+def leading_system(messages: list[Message]) -> tuple[list[Part], list[Message]]:
+    """The parts of the system messages that open a history, and the messages after them."""
+    start = next((index for index, message in enumerate(messages) if message.role != "system"), len(messages))
+    return [part for message in messages[:start] for part in message.parts], messages[start:]
+
+
+def results_as_text(message: Message, *, flag_errors: bool = True) -> tuple[list[tuple[Result, str]], list[Part]]:
+    """For dialects whose results hold only text: their media moves to the user content that follows all of them."""
+    results: list[tuple[Result, str]] = []
+    rest: list[Part] = []
+    for part in message.parts:
+        if type(part) is Result:
+            text = text_of(part.parts)
+            if media := [inner for inner in part.parts if type(inner) is Media]:
+                text = f"{text}\n[The {media[0].kind} is attached to the next user message.]".lstrip()
+                rest += [Text(f"Attached to the result of {part.name}:"), *media]
+            results.append((part, flag_error(part, text) if flag_errors else text))
+        else:
+            rest.append(part)
+    return results, rest
+
+
+def flag_error(result: Result, text: str) -> str:
+    """For dialects whose results cannot be marked as failed."""
+    return f"Error: {text}" if result.is_error and "error" not in text[:40].lower() else text
+
+
+def sampling(conversation: Conversation, names: dict[str, str], notes: Notes) -> Json:
+    """`names` maps the neutral names that this dialect has to its own."""
+    for name in conversation.sampling:
+        if name not in names:
+            notes.lost(name)
+    return {own: conversation.sampling.get(name) for name, own in names.items()}
+
+
+def stop_words(conversation: Conversation, most: int, notes: Notes) -> list[str] | None:
+    if len(conversation.stop) > most:
+        notes.lost(f"stop words after the first {most}")
+    return conversation.stop[:most] or None
+
+
+def cache_key(conversation: Conversation) -> str:
+    """Stable for one conversation: the client's own key, or else one made from how it opens."""
+    if (key := conversation.cache_key) and len(key) <= 64:
+        return key
+    opening = next((message for message in conversation.messages if message.role == "user"), None)
+    return ids.digest(key or (text_of(opening.parts)[-4096:] if opening else ""), 32)
+
+
+def compose(
+    conversation: Conversation,
+    dialect: DialectName,
+    fields: Json,
+    aspects: dict[Aspect, WriteAspect],
+    settings: Settings,
+    notes: Notes,
+) -> Json:
+    """A translated request has every aspect written; one in the client's own dialect, only those that changed."""
+    same_dialect = conversation.speaks(dialect)
+    for aspect, write in aspects.items():
+        if not same_dialect or aspect in conversation.changed:
+            fields |= write(conversation, settings, notes)
+    return overlay(conversation.source if same_dialect else {}, fields)
+
+
+def overlay(body: Json, fields: Json) -> Json:
+    """A copy of the body with these fields set, or removed where they are None. `a.b` is the field b inside a."""
+    merged = dict(body)
+    for path, value in fields.items():
+        name, _, inner = path.partition(".")
+        if inner and (value is not None or name in merged):
+            value = overlay(merged.get(name) or {}, {inner: value}) or None
+        if value is not None:
+            merged[name] = value
+        elif name in merged:
+            del merged[name]
+    return merged

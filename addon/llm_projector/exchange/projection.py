@@ -1,0 +1,193 @@
+"""One provider's successful response, on its way to the client: the single path for every pair and mode.
+
+Frames always go through the provider's reader, which is the judge of whether the answer is whole. A client of another
+dialect gets what its writer makes of that; a client of the same dialect gets the frames themselves, mended if need be.
+"""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from llm_projector import limits
+from llm_projector.dialects.base import AFTER_FINISH_SECONDS, Relay
+from llm_projector.exchange.outlets import JsonOutlet, Outlet
+from llm_projector.exchange.upstream import Prepared
+from llm_projector.model.answer import Answer
+from llm_projector.model.conversation import Conversation
+from llm_projector.model.failure import Failure, broken_answer, failure_in, failure_in_body
+from llm_projector.model.notes import Notes
+from llm_projector.wire import jsonio
+from llm_projector.wire.framing import DONE, FrameTooLarge, Sniffer
+from llm_projector.wire.jsonio import Json
+
+_AFTER_ENDING_SECONDS = 0.25
+_SIGNS_OF_LIFE = (b"ping", b"keep-alive", b"keepalive", b"null")
+
+
+class Projection:
+    def __init__(self, asked: Conversation, prepared: Prepared, outlet: Outlet, notes: Notes, *, routed: bool) -> None:
+        recipient, client = prepared.recipient, outlet.dialect
+        self.finished = False  # the outlet has had its ending
+        self.content_frames = 0
+        self.failed_ending: Json | None = None  # the provider's own way to say that it failed, if the client shares it
+        self.answer = answer = Answer(
+            prepared.conversation.model or asked.model, recipient.name, recipient.dialect.name, notes
+        )
+        self._outlet = outlet
+        self._dialect = recipient.dialect
+        self._sniffer = Sniffer(line_delimited=recipient.dialect.stream.framing == "lines")
+        self._size = self._frames = 0
+        self._mended = False
+        self._closing: bytes | None = None
+
+        wanted = recipient.settings.reasoning_fallback
+        wanted = client.name == "responses" and not recipient.same_dialect if wanted is None else wanted
+        answer.reasoning_fallback = wanted and not (asked.output or asked.compacting)
+        summarising = asked.compacting and not prepared.conversation.compacting
+        relaying = recipient.same_dialect and not (prepared.toolbox.has_stand_ins or summarising)
+        relaying &= client.relay.shows_fallback or not answer.reasoning_fallback
+        self._reader = recipient.dialect.reader(answer, recipient.settings, translating=not relaying)
+        self._relay: Relay | None = client.relay(asked, self._reader, routed=routed) if relaying else None
+        if not relaying:
+            writer = (client.compaction_writer if summarising else None) or client.writer
+            answer.listener, answer.restore_call = writer(asked, answer, outlet.send), prepared.toolbox.restore
+
+    @property
+    def patience(self) -> float | None:
+        """After how many seconds without content `settle` may find the answer over."""
+        if self.answer.ended:
+            return _AFTER_ENDING_SECONDS
+        return AFTER_FINISH_SECONDS if self._sniffer.splitter.framing == "document" else self._reader.patience
+
+    def feed(self, data: bytes) -> None:
+        self._size += len(data)
+        if self._size > limits.FOLDED_BYTES and type(self._outlet) is JsonOutlet:
+            raise broken_answer(
+                f"it is too long to fold into one JSON answer ({limits.FOLDED_BYTES // limits.MIB} MiB)"
+            )
+        with self._judging():
+            frames = self._sniffer.feed(data)
+            passable = self._relay is not None and self._sniffer.splitter.framing == self._outlet.framing
+            for raw, payload, name in frames:
+                self._take(raw if passable else None, payload, name)
+            self.answer.flush()
+            if self.answer.ended and (self._relay is None or self._outlet.rewritten or not passable):
+                self._finish()
+
+    def settle(self) -> None:
+        """The provider has gone quiet for longer than `patience`, with its connection still open."""
+        if self._sniffer.splitter.framing != "document" or _parsed(self._sniffer.splitter.unfinished()[1]) is not None:
+            self.end(reset=False, why="it stalled")
+
+    def end(self, *, reset: bool, why: str) -> None:
+        """Nothing more will come. Either the outlet gets its ending, or this raises."""
+        with self._judging():
+            half_frame = not self.answer.ended and self._take_rest()
+            if not self.answer.ended:
+                self._reader.silence(half_frame=half_frame, reset=reset)
+            if not self.answer.ended:
+                raise broken_answer(f"{why} before it was complete")
+            self._finish()
+
+    @contextmanager
+    def _judging(self) -> Iterator[None]:
+        try:
+            yield
+        except Failure:
+            self.answer.flush()  # what came before a failure reaches the client however the bytes were split
+            raise
+        except (FrameTooLarge, jsonio.BadJson) as error:
+            raise broken_answer(str(error)) from None
+        except (AttributeError, IndexError, KeyError, TypeError) as error:
+            raise broken_answer(f"a frame is not valid {self._dialect.name} ({type(error).__name__})") from error
+
+    def _take(self, raw: bytes | None, payload: bytes, name: bytes) -> None:
+        if not payload:
+            if raw and not self.finished:
+                self._outlet.send_filler(raw)
+        elif payload == DONE:
+            self._done_marker(raw)
+        elif self.answer.ended:
+            return
+        elif type(frame := _parsed(payload)) is dict:
+            if name == b"error" and "error" not in frame and frame.get("type") != "error":
+                raise failure_in(frame)
+            if raw and not name and self._outlet.stream.needs_event_names:
+                self.answer.notes.repaired("missing_event_names")
+                raw = None
+            self._frame(frame, raw)
+        elif name == b"error":
+            raise failure_in(frame or payload.decode(errors="replace"))
+        elif payload not in _SIGNS_OF_LIFE:
+            self._reader.garbage()
+
+    def _frame(self, frame: Json, raw: bytes | None) -> None:
+        self._frames += 1
+        self.content_frames += frame.get("type") != "ping"
+        if (relay := self._relay) is None:
+            self._reader.read(frame)
+            return
+        try:
+            self._reader.read(frame)
+        except Failure:
+            self.failed_ending = frame if relay.is_failed_ending(frame) else None
+            raise
+        self._pass_on(relay, frame, raw)
+
+    def _pass_on(self, relay: Relay, frame: Json, raw: bytes | None) -> None:
+        if (mended := relay.mend(frame)) is None:
+            self._outlet.send(frame, raw)
+        else:
+            self._mended = True
+            for each in mended:
+                self._outlet.send(each)
+
+    def pass_on_failed_ending(self) -> None:
+        if self._relay and self.failed_ending:
+            self._pass_on(self._relay, self.failed_ending, None)
+            self._outlet.finish(None)
+
+    def _done_marker(self, raw: bytes | None) -> None:
+        if not self.answer.ended:
+            self._reader.done_marker()
+        if not self.answer.ended:
+            raise broken_answer("it says [DONE] before it is complete" if self._frames else "it is empty")
+        self._closing = raw
+        self._finish()
+
+    def _take_rest(self) -> bool:
+        """Reads what followed the last frame, and says whether that was half a frame."""
+        splitter = self._sniffer.splitter
+        raw, payload, name = splitter.unfinished()
+        if not payload:
+            self._closing = raw if splitter.framing == self._outlet.framing == "array" and self._relay else None
+            return False
+        value = _parsed(payload)
+        if value is None and payload != DONE:
+            if not self._frames and not payload.startswith((b"{", b"[", b"d", b"e")):
+                raise failure_in_body(payload, 502)  # an error page, sent as a success
+            return True
+        if splitter.framing != "document" or type(value) is not dict:
+            self._take(None, payload, name)
+            return False
+        for frame in self._dialect.unfold(value):
+            self._frame(frame, None)
+        self._reader.whole_document()
+        if self._relay and not self._mended and self._outlet.framing == "document":
+            self._closing = raw
+        return False
+
+    def _finish(self) -> None:
+        if self.finished:
+            return
+        missing = self._relay.ending() if self._relay else []
+        for frame in missing:
+            self._outlet.send(frame)
+        self._outlet.finish(None if missing else self._closing)
+        self.finished = True
+
+
+def _parsed(payload: bytes) -> object:
+    try:
+        return jsonio.loads(payload)
+    except jsonio.BadJson:
+        return None

@@ -1,0 +1,159 @@
+"""The addon: options, configuration, and the few hooks that our layers need."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+
+from mitmproxy import ctx, exceptions, http, tls
+from mitmproxy.addonmanager import Loader
+from mitmproxy.proxy.mode_specs import ReverseMode
+
+from llm_projector import limits
+from llm_projector.cache import Cache
+from llm_projector.exchange.report import Report, printable
+from llm_projector.exchange.shared import Shared
+from llm_projector.proxy import layer
+from llm_projector.proxy.runtime import Runtime
+from llm_projector.proxy.stream import is_for_a_provider
+from llm_projector.routing import config
+from llm_projector.routing.router import Router
+from llm_projector.routing.validation import ConfigError
+
+logger = logging.getLogger("llm_projector")
+
+_POLL_SECONDS = 0.25
+_OPTIONS_THAT_WATCH = (
+    "save_stream_file",
+    "hardump",
+    "server_replay",
+    "map_remote",
+    "map_local",
+    "modify_headers",
+    "modify_body",
+)
+_CA_ADVICE = (
+    "If it does not trust the proxy's certificate, point it at {ca}: with NODE_EXTRA_CA_CERTS for Claude Code, "
+    "Gemini CLI and Node; CODEX_CA_CERTIFICATE for Codex; SSL_CERT_FILE for Python."
+)
+
+
+class Projector:
+    def __init__(self) -> None:
+        self.runtime = Runtime(Shared(Router(config.load(None)), on_report=_log))
+        self._told: Cache[tuple[str, str], bool] = Cache(limits.SMALL_CACHE_ENTRIES)
+        self._config_stamp: object = None
+        self._config_error: str | None = None
+        self._watcher: asyncio.Task[None] | None = None
+
+    def load(self, loader: Loader) -> None:
+        loader.add_option("projector_config", str, "", "Configuration file. Default: projector.toml in confdir.")
+        loader.add_option("projector_route", Sequence[str], [], "GLOB=provider/model, ahead of the file's routes.")
+        loader.add_option("projector_trace", bool, False, "Log counts and digests of each exchange's tools and calls.")
+        loader.add_option("projector_intercept_all", bool, False, "Open HTTPS to hosts that no profile or route names.")
+        layer.install(self.runtime)
+
+    def configure(self, updated: set[str]) -> None:
+        if ctx.options.connection_strategy != "lazy":  # or mitmproxy dials the client's own vendor first
+            ctx.options.connection_strategy = "lazy"
+        self.runtime.shared.trace = ctx.options.projector_trace
+        self.runtime.is_watched = _is_watched()
+        if updated & {"projector_config", "projector_route", "confdir"} and (error := self._reload()):
+            if self._watcher:
+                raise exceptions.OptionsError(error)
+            if error != self._config_error:  # an error that is logged during start-up ends it
+                logger.error(error)
+            self._config_error = error
+
+    def running(self) -> None:
+        self.runtime.is_watched = _is_watched()
+        self._watcher = asyncio.create_task(self._watch_config())
+
+    def done(self) -> None:
+        layer.install(None)
+        if self._watcher:
+            self._watcher.cancel()
+
+    def tls_clienthello(self, data: tls.ClientHelloData) -> None:
+        address = data.context.server.address
+        if (
+            address is None
+            or ctx.options.projector_intercept_all
+            or isinstance(data.context.client.proxy_mode, ReverseMode)
+        ):
+            return
+        host = address[0]
+        if not self.runtime.shared.router.names(host):
+            data.ignore_connection = True
+            self._tell_once(host, logging.INFO, "tunnelling {host} unopened: no profile or route names it")
+
+    def tls_failed_client(self, data: tls.TlsData) -> None:
+        ca = Path(ctx.options.confdir, "mitmproxy-ca-cert.pem").expanduser()
+        self._tell_once(
+            data.conn.sni or "a host", logging.WARNING, "A client broke off TLS to {host}. " + _CA_ADVICE, ca=ca
+        )
+
+    def requestheaders(self, flow: http.HTTPFlow) -> None:
+        if is_for_a_provider(flow, self.runtime.shared.router):
+            self.runtime.vault.take_from(flow)
+
+    def websocket_message(self, flow: http.HTTPFlow) -> None:
+        if flow.websocket and not self.runtime.is_watched:  # mitmproxy would keep a whole day's turns
+            del flow.websocket.messages[:-1]
+
+    def _tell_once(self, host: str, level: int, message: str, **more: object) -> None:
+        if not self._told.get((host, message)):
+            self._told.put((host, message), True)
+            logger.log(level, printable(message.format(host=host, **more)))
+
+    def _reload(self) -> str | None:
+        """The last good configuration stays if this returns an error."""
+        path, self._config_stamp = _config_path(), _stamp()
+        try:
+            loaded = config.load(
+                path if ctx.options.projector_config or path.exists() else None, ctx.options.projector_route
+            )
+        except ConfigError as error:
+            return printable(f"llm-projector: {error}")
+        self.runtime.shared.router = Router(loaded)
+        return None
+
+    async def _watch_config(self) -> None:
+        """An edit counts once the file has stood still for one poll: half a file would send requests astray."""
+        seen = self._config_stamp
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            before, seen = seen, _stamp()
+            if seen is not None and seen == before and seen != self._config_stamp:
+                if error := self._reload():
+                    logger.warning("%s. The last good configuration stays in use.", error)
+                else:
+                    logger.info("llm-projector: reloaded %s", _config_path())
+
+
+def _config_path() -> Path:
+    return Path(ctx.options.projector_config or Path(ctx.options.confdir, "projector.toml")).expanduser()
+
+
+def _stamp() -> object:
+    try:
+        status = _config_path().stat()
+    except OSError:
+        return None
+    return status.st_mtime_ns, status.st_size, status.st_ino
+
+
+def _is_watched() -> bool:
+    options = ctx.options
+    has_view = ctx.master.addons.get("view") is not None or ("flow_detail" in options and options.flow_detail > 2)
+    return (
+        has_view
+        or len(options.scripts) > 1
+        or any(name in options and getattr(options, name) for name in _OPTIONS_THAT_WATCH)
+    )
+
+
+def _log(report: Report) -> None:
+    logger.log(logging.WARNING if report.outcome == "failed" else logging.INFO, "%s", report)
+    if report.trace:
+        logger.info("tool trace %s %s", report.legs, report.trace)

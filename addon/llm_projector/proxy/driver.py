@@ -1,0 +1,95 @@
+"""Drives one exchange: opens and releases its legs, feeds it, and tells its client's side when there is output."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from mitmproxy import http
+from mitmproxy.proxy import events, layer
+from mitmproxy.proxy.layers.http import HttpStream
+
+from llm_projector.exchange.exchange import Exchange
+from llm_projector.proxy import flows
+from llm_projector.proxy.leg import Leg, Release
+
+if TYPE_CHECKING:
+    from llm_projector.proxy.layer import ProjectorLayer
+
+_LINGER_SECONDS = 1.0  # for the last bytes of a finished answer, which keep its connection reusable
+
+
+@dataclass
+class Output(events.Event):
+    driver: "Driver"
+
+
+class Driver:
+    def __init__(self, exchange: Exchange, stream: HttpStream, flow: http.HTTPFlow, parent: "ProjectorLayer") -> None:
+        self.exchange = exchange
+        self.flow = flow
+        self._stream = stream
+        self._layer = parent
+        self._leg: Leg | None = None
+        self._has_responded = self._announced_reply = self._announced_end = False
+        self._lingers_until = math.inf
+        parent.wake(self)
+
+    @property
+    def deadline(self) -> float:
+        return self._lingers_until if self.exchange.done else self.exchange.deadline
+
+    @property
+    def is_finished(self) -> bool:
+        return self._announced_end and self._leg is None
+
+    def cancel(self, now: float) -> None:
+        self.exchange.cancel(now)
+        self._announced_end = True
+        self._layer.wake(self)
+
+    def run(self, now: float, *, on_time: bool) -> layer.CommandGenerator[None]:
+        exchange = self.exchange
+        if leg := self._leg:
+            self._collect(leg, now)
+        if on_time and not exchange.done:
+            if exchange.attempt and self._layer.throttle.is_congested(self._stream.stream_id):
+                exchange.attempt.excuse(now)
+            exchange.tick(now)
+        outlet = exchange.outlet
+        if not self._announced_end and (outlet.output or exchange.done or (outlet.reply and not self._announced_reply)):
+            self._announced_reply, self._announced_end = True, exchange.done
+            yield from self._layer.event_to_child(self._stream, Output(self))
+        if leg and leg.attempt is not exchange.attempt:
+            yield from self._release(leg, now)
+        if self._leg is None and exchange.attempt:
+            self._leg = leg = self._layer.new_leg(exchange.attempt, self.flow)
+            self._has_responded, leg.on_news = False, lambda: self._layer.wake(self)
+            yield from self._layer.event_to_child(leg, events.Start())
+        elif self._leg and self._leg.connection and not self._leg.is_over:
+            self._layer.throttle.pace(self._leg.connection, self._stream.stream_id, now)
+
+    def _collect(self, leg: Leg, now: float) -> None:
+        """Each step may end the attempt, and the rest of its bytes are then nobody's."""
+        exchange, data = self.exchange, b"".join(leg.received)
+        leg.received.clear()
+        if leg.response and not self._has_responded and leg.attempt is exchange.attempt:
+            self._has_responded = True
+            exchange.respond(leg.response.status_code, flows.plain_headers(leg.response.headers.fields), now)
+        if data and leg.attempt is exchange.attempt:
+            exchange.feed(data, now)
+        if leg.is_over and leg.attempt is exchange.attempt:
+            if leg.error is None:
+                exchange.end(now)
+            else:
+                exchange.abort(leg.error, now)
+
+    def _release(self, leg: Leg, now: float) -> layer.CommandGenerator[None]:
+        if leg.attempt.projection.finished and not leg.is_over:
+            self._lingers_until = min(self._lingers_until, now + _LINGER_SECONDS)
+            if now < self._lingers_until:
+                return
+        self._leg, leg.on_news = None, lambda: None
+        if leg.connection:
+            self._layer.throttle.forget(leg.connection)
+        if not leg.is_over:
+            yield from self._layer.event_to_child(leg, Release())

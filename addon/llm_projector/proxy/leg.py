@@ -1,0 +1,130 @@
+"""The upstream half of one attempt: a stream of its own, on one of mitmproxy's connections."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from mitmproxy import http
+from mitmproxy.connection import Connection, Server
+from mitmproxy.flow import Error
+from mitmproxy.proxy import events, layer
+from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layers import http as h
+
+from llm_projector import limits
+from llm_projector.exchange.attempt import Attempt
+from llm_projector.proxy import flows
+from llm_projector.proxy.runtime import Runtime
+
+
+@dataclass
+class Release(events.Event):
+    """The exchange has no more use for this leg."""
+
+
+class Leg(layer.Layer):
+    """Gathers what the provider sends; its driver collects that once per network read.
+
+    It shows as a flow, and runs the usual hooks, only while something is watching: they cost more than the translation.
+    """
+
+    def __init__(
+        self, context: Context, stream_id: int, attempt: Attempt, runtime: Runtime, parent: http.HTTPFlow
+    ) -> None:
+        super().__init__(context)
+        self.stream_id = stream_id
+        self.attempt = attempt
+        self.connection: Connection | None = None
+        self.response: http.Response | None = None
+        self.received: list[bytes] = []
+        self.ended = False
+        self.error: str | None = None
+        self.on_news: Callable[[], None] = lambda: None
+        self._runtime = runtime
+        self._request = flows.as_request(attempt.prepared.request)
+        self._flow = self._new_flow(parent) if runtime.is_watched else None
+        self._kept = bytearray()
+
+    @property
+    def is_over(self) -> bool:
+        return self.ended or self.error is not None
+
+    def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        if type(event) is h.ResponseData:
+            self.received.append(event.data)
+            if self._flow and len(self._kept) < limits.FOLDED_BYTES:
+                self._kept += event.data
+        elif isinstance(event, events.Start):
+            yield from self._send()
+        elif isinstance(event, h.ResponseHeaders):
+            self.response = event.response
+            if self._flow:
+                self._flow.response = event.response.copy()
+                yield flows.unawaited(h.HttpResponseHeadersHook(self._flow))
+        elif isinstance(event, h.ResponseEndOfMessage):
+            self.ended = True
+            yield from self._close()
+        elif isinstance(event, h.ResponseProtocolError):
+            self.error = "it sent something that is not HTTP" if "b'" in event.message else event.message
+            yield from self._close()
+        elif isinstance(event, Release) and not self.is_over:
+            self.error = "llm-projector closed the connection"
+            if self.connection:
+                yield h.SendHttp(
+                    h.RequestProtocolError(self.stream_id, self.error, h.ErrorCode.CANCEL), self.connection
+                )
+            yield from self._close()
+        self.on_news()
+
+    def _send(self) -> layer.CommandGenerator[None]:
+        request = self._request
+        if flow := self._flow:
+            yield h.HttpRequestHeadersHook(flow)
+            yield h.HttpRequestHook(flow)
+            if flow.response or flow.error:  # answered by server replay or map_local, or killed
+                self._take_answer_of(flow)
+                yield from self._close()
+                return
+            request = self._runtime.vault.restored(flow)
+        connection, self.error = yield h.GetHttpConnection(
+            (request.host, request.port), request.scheme == "https", self.context.server.via
+        )
+        if self.error is not None:
+            yield from self._close()
+        elif not any(isinstance(event, Release) for event in self._paused_event_queue):
+            self.connection = self.context.server = connection
+            if self._flow:
+                self._flow.server_conn = connection
+            yield h.SendHttp(h.RequestHeaders(self.stream_id, request, end_stream=False), connection)
+            yield h.SendHttp(h.RequestData(self.stream_id, request.raw_content or b" "), connection)
+            yield h.SendHttp(h.RequestEndOfMessage(self.stream_id), connection)
+
+    def _take_answer_of(self, flow: http.HTTPFlow) -> None:
+        if flow.response and not flow.error:
+            self.response, self.ended = flow.response, True
+            self.received.append(flow.response.raw_content or b"")
+            self._kept += self.received[0]
+        else:
+            self.error = "the request was killed"
+
+    def _close(self) -> layer.CommandGenerator[None]:
+        yield h.DropStream(self.stream_id)
+        if (flow := self._flow) is None:
+            return
+        self._flow, flow.live = None, False
+        if flow.response:
+            flows.keep_body(flow.response, bytes(self._kept), self.attempt.secrets)
+        if flow.response and (self.ended or self.attempt.projection.finished):
+            yield flows.unawaited(h.HttpResponseHook(flow))
+        else:
+            flow.error = flow.error or Error(self.error or "")
+            yield flows.unawaited(h.HttpErrorHook(flow))
+
+    def _new_flow(self, parent: http.HTTPFlow) -> http.HTTPFlow:
+        request = self._request
+        flow = http.HTTPFlow(self.context.client, Server(address=(request.host, request.port)), live=True)
+        flow.request = request
+        self._runtime.vault.take_from(
+            flow, frozenset(name.lower().encode() for name in self.attempt.target.settings.headers)
+        )
+        flows.link(parent, flow, self.attempt)
+        return flow

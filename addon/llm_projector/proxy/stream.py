@@ -1,0 +1,184 @@
+"""One request from a client. mitmproxy reads it and runs the hooks; where it would dial the server, we take over."""
+
+import time
+from typing import TYPE_CHECKING
+
+from mitmproxy import http
+from mitmproxy.flow import Error
+from mitmproxy.proxy import events, layer
+from mitmproxy.proxy.context import Context
+from mitmproxy.proxy.layers import http as h
+from mitmproxy.proxy.mode_specs import ReverseMode
+
+from llm_projector import limits, side
+from llm_projector.dialects import DIALECTS
+from llm_projector.exchange import intake, session
+from llm_projector.exchange.exchange import Exchange
+from llm_projector.exchange.messages import Origin, Reply, Request
+from llm_projector.exchange.outlets import error_reply
+from llm_projector.model.conversation import Endpoint
+from llm_projector.proxy import flows, socket
+from llm_projector.proxy.driver import Driver, Output
+from llm_projector.routing.endpoints import recognise
+from llm_projector.routing.router import Router
+
+if TYPE_CHECKING:
+    from llm_projector.proxy.layer import ProjectorLayer
+
+
+def is_for_a_provider(flow: http.HTTPFlow, router: Router) -> bool:
+    request = flow.request
+    is_reverse = isinstance(flow.client_conn.proxy_mode, ReverseMode)
+    return is_reverse or router.names(request.host) or recognise(request.path) is not None
+
+
+class ClientStream(h.HttpStream):
+    def __init__(self, context: Context, stream_id: int, parent: "ProjectorLayer") -> None:
+        super().__init__(context, stream_id)
+        self._layer = parent
+        self._runtime = parent.runtime
+        self._endpoint: Endpoint | None = None
+        self._path = ""
+        self._origin: Origin | None = None
+        self._driver: Driver | None = None
+        self._socket: socket.SocketLayer | None = None
+        self._kept: list[bytes] = []
+
+    def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        if type(event) is Output:
+            return self._deliver()
+        if type(event) is h.RequestHeaders:
+            self._path = event.request.path
+            self._endpoint = recognise(self._path) if event.request.data.method == b"POST" else None
+        return super()._handle_event(event)  # type: ignore[no-any-return]
+
+    def check_killed(self, emit_error_hook: bool) -> layer.CommandGenerator[bool]:
+        if self._origin is None:  # the first call comes after `requestheaders`, and before `request` can redirect it
+            request = self.flow.request
+            self._origin = Origin(request.scheme, request.host, request.port)
+        killed: bool = yield from super().check_killed(emit_error_hook)
+        if killed:
+            self._cancel()
+        return killed
+
+    def check_body_size(self, request: bool) -> layer.CommandGenerator[bool]:
+        if not (request and self._endpoint):
+            return (yield from super().check_body_size(request))
+        declared = "" if self.request_body_buf else self.flow.request.headers.get("content-length", "")
+        if max(len(self.request_body_buf), int(declared) if declared.isdecimal() else 0) <= limits.REQUEST_BYTES:
+            return False
+        if not self.request_body_buf:
+            yield h.HttpRequestHeadersHook(self.flow)
+        self.request_body_buf.clear()
+        self.client_state = self.state_errored  # the rest of the body is read and dropped
+        yield from self._reply(error_reply(DIALECTS[self._endpoint.dialect], intake.too_large()))
+        yield from self.flow_done()
+        return True
+
+    def start_request_stream(self) -> layer.CommandGenerator[None]:
+        if self._endpoint:
+            self.client_state = self.state_consume_request_body
+        else:
+            yield from super().start_request_stream()
+
+    def make_server_connection(self) -> layer.CommandGenerator[bool]:
+        shared, flow = self._runtime.shared, self.flow
+        if self._endpoint:
+            exchange = Exchange(
+                self._request(), self._endpoint, shared, time.monotonic(), trusted_peer=flows.is_trusted(flow)
+            )
+            self._driver = Driver(exchange, self, flow, self._layer)
+        elif flow.request.stream or not is_for_a_provider(flow, shared.router):
+            return (yield from super().make_server_connection())
+        elif self._is_upgrade_to_responses(request := self._request()) and session.ends_here(
+            shared.router, request.origin.host
+        ):
+            self._socket = socket.SocketLayer(self.context.fork(), self, request, self._layer)
+            yield from self._reply(socket.accept(request))
+        elif reply := side.answer(request, shared):
+            yield from self._reply(reply)
+        else:
+            return (yield from super().make_server_connection())
+        return False
+
+    def flow_done(self) -> layer.CommandGenerator[None]:
+        if self._socket is None or self.flow.websocket is None:
+            yield from super().flow_done()
+            return
+        self.child_layer = self._socket
+        self._handle_event = self.passthrough  # type: ignore[method-assign]
+        yield from self._socket.handle_event(events.Start())
+        yield h.SendHttp(h.ResponseEndOfMessage(self.stream_id), self.context.client)
+
+    def handle_protocol_error(
+        self, event: h.RequestProtocolError | h.ResponseProtocolError
+    ) -> layer.CommandGenerator[None]:
+        if self._driver:
+            self._cancel()
+            self.flow.error = Error(event.message)
+            self.client_state = self.state_errored  # so that mitmproxy tells no server, for this stream has none
+            yield h.HttpErrorHook(self.flow)
+        yield from super().handle_protocol_error(event)
+
+    def _request(self) -> Request:
+        flow, vault, origin = self.flow, self._runtime.vault, self._origin
+        assert origin is not None
+        headers = flows.plain_headers(vault.fields(flow, origin.host))
+        return Request(
+            flow.request.method,
+            origin,
+            vault.path(flow, origin.host, self._path),
+            headers,
+            flow.request.raw_content or b"",
+        )
+
+    @staticmethod
+    def _is_upgrade_to_responses(request: Request) -> bool:
+        is_upgrade = (
+            request.header("upgrade").lower() == "websocket" and request.header("sec-websocket-version") == "13"
+        )
+        return is_upgrade and recognise(request.path) == session.ENDPOINT
+
+    def _reply(self, reply: Reply) -> layer.CommandGenerator[None]:
+        self.flow.response = flows.as_response(reply, self.flow.request)
+        yield h.HttpResponseHeadersHook(self.flow)
+        if not (yield from self.check_killed(True)):
+            yield from self.send_response()
+
+    def _deliver(self) -> layer.CommandGenerator[None]:
+        if self._driver is None or (self.flow.error and (yield from self.check_killed(True))):
+            return
+        exchange, flow, client = self._driver.exchange, self.flow, self.context.client
+        if (reply := exchange.outlet.reply) is None:
+            return
+        if reply.body is not None:
+            self._conclude(exchange)
+            yield from self._reply(reply)
+            return
+        if flow.response is None:
+            flow.response = flows.as_response(reply, flow.request)
+            flow.response.stream = True
+            yield h.HttpResponseHeadersHook(flow)
+            if (yield from self.check_killed(True)):
+                return
+            yield h.SendHttp(h.ResponseHeaders(self.stream_id, flow.response), client)
+        if data := b"".join(exchange.outlet.output):
+            exchange.outlet.output.clear()
+            if self._runtime.is_watched:
+                self._kept.append(data)
+            yield h.SendHttp(h.ResponseData(self.stream_id, data), client)
+        if exchange.done:
+            self._conclude(exchange)
+            yield from self.send_response(already_streamed=True)
+
+    def _cancel(self) -> None:
+        if driver := self._driver:
+            driver.cancel(time.monotonic())
+            self._conclude(driver.exchange)
+
+    def _conclude(self, exchange: Exchange) -> None:
+        self._driver = None
+        if self._runtime.is_watched:
+            flows.annotate(self.flow, exchange.report)
+            if self.flow.response:
+                self.flow.response.raw_content = b"".join(self._kept)

@@ -1,0 +1,66 @@
+"""When to read from a provider: less often while it sends in bursts, and not at all while its client cannot keep up."""
+
+import asyncio
+from collections.abc import Callable
+
+from mitmproxy.connection import Connection
+from mitmproxy.proxy.server import ConnectionHandler
+
+# A read costs far more than the events in it, so reads that come closer together than this are merged.
+BURST_SECONDS = 0.003
+_HOLD_SECONDS = 0.004
+_RECHECK_SECONDS = 0.05
+_CONGESTED_BYTES = 64 * 1024
+
+
+class Throttle:
+    def __init__(
+        self, handler: ConnectionHandler | None, client: Connection, unsent_bytes: Callable[[int], int]
+    ) -> None:
+        """`unsent_bytes` counts what HTTP/2 flow control holds back for a stream, which mitmproxy does not bound."""
+        self._handler = handler
+        self._client = client
+        self._unsent_bytes = unsent_bytes
+        self._read_at: dict[Connection, float] = {}
+        self._paused: dict[Connection, asyncio.TimerHandle] = {}
+
+    def is_congested(self, stream_id: int) -> bool:
+        transport = self._transport(self._client)
+        return (
+            self._unsent_bytes(stream_id) + (transport.get_write_buffer_size() if transport else 0) > _CONGESTED_BYTES
+        )
+
+    def pace(self, provider: Connection, stream_id: int, now: float) -> None:
+        if self._unsent_bytes(stream_id) > _CONGESTED_BYTES:
+            self._pause(provider, stream_id, _RECHECK_SECONDS)
+
+    def forget(self, provider: Connection) -> None:
+        self._read_at.pop(provider, None)
+        self._resume(provider)
+
+    def _pause(self, provider: Connection, stream_id: int, seconds: float) -> None:
+        if (transport := self._transport(provider)) and transport.is_reading():
+            transport.pause_reading()
+            self._look_again(provider, stream_id, seconds)
+
+    def _look_again(self, provider: Connection, stream_id: int, seconds: float) -> None:
+        if timer := self._paused.get(provider):
+            timer.cancel()
+        self._paused[provider] = asyncio.get_running_loop().call_later(seconds, self._review, provider, stream_id)
+
+    def _review(self, provider: Connection, stream_id: int) -> None:
+        if self._unsent_bytes(stream_id) > _CONGESTED_BYTES and self._client.connected:
+            self._look_again(provider, stream_id, _RECHECK_SECONDS)
+        else:
+            self._resume(provider)
+
+    def _resume(self, provider: Connection) -> None:
+        if timer := self._paused.pop(provider, None):
+            timer.cancel()
+            if transport := self._transport(provider):
+                transport.resume_reading()
+
+    def _transport(self, connection: Connection) -> asyncio.Transport | None:
+        streams = self._handler.transports.get(connection) if self._handler else None
+        transport = streams.writer.transport if streams and isinstance(streams.writer, asyncio.StreamWriter) else None
+        return transport if isinstance(transport, asyncio.Transport) else None

@@ -1,0 +1,1 @@
+"""What makes a conversation acceptable to one provider, and undoes that in the answer."""

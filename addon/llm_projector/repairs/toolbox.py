@@ -1,0 +1,157 @@
+"""Turns every kind of tool into a plain function with a legal name, and turns the provider's calls back."""
+
+import re
+from dataclasses import replace
+
+from llm_projector.model import ids, schemas
+from llm_projector.model.conversation import Call, Conversation, Message, Part, Result, Tool, ToolChoice
+from llm_projector.model.notes import Notes
+from llm_projector.repairs.arguments import fitted
+from llm_projector.repairs.recipient import Recipient
+from llm_projector.wire import jsonio
+from llm_projector.wire.jsonio import Json
+
+_DEFAULT_NAMESPACE = "functions"
+_LEGAL_NAME = re.compile(r"[a-zA-Z0-9_-]+")
+_FREEFORM_SCHEMA: Json = {
+    "type": "object",
+    "properties": {"input": {"type": "string", "description": "The tool's whole input, as raw text."}},
+    "required": ["input"],
+}
+_FREEFORM_NOTE = "\n\nPut that raw text, exactly as it is, in the `input` argument."
+_SCHEMA_RULES = {
+    "inline_refs": schemas.with_references_inlined,
+    "merge_root_unions": schemas.with_root_unions_merged,
+    "type_in_branches": schemas.with_type_in_branches,
+}
+
+
+class Toolbox:
+    def __init__(self, conversation: Conversation, recipient: Recipient, notes: Notes) -> None:
+        self._to = recipient
+        self._notes = notes
+        self._declared: dict[str, Tool] = {}
+        self.has_stand_ins = False  # calls then have to be turned back, so the answer cannot be relayed as it is
+        self.tools, self.choice = conversation.tools, conversation.tool_choice
+        self.changed = False
+        if not recipient.takes_everything:
+            self._adapt(conversation)
+
+    def in_history(self, messages: list[Message]) -> list[Message]:
+        if self._to.takes_everything:
+            return messages
+        history = []
+        stand_ins: set[str] = set()
+        for message in messages:
+            parts: list[Part] | None = None
+            for index, part in enumerate(message.parts):
+                new = part
+                if type(part) is Call and (new := self._as_function(part)) is not part:
+                    stand_ins.add(part.id)
+                elif stand_ins and type(part) is Result and part.call_id in stand_ins:
+                    new = replace(part, source=None)
+                if new is not part:
+                    parts = parts or list(message.parts)
+                    parts[index] = new
+            history.append(Message(message.role, parts) if parts else message)
+        return history
+
+    def restore(self, call: Call, parsed: Json | None) -> Call:
+        if (
+            tool := self._declared.get(call.name) or self._only_tool_named(call.name)
+        ) is None or call.kind != "function":
+            return call
+        restored = replace(call, name=tool.name, namespace=tool.namespace, kind=tool.kind)
+        if tool.kind == "freeform":
+            texts = [value for value in (parsed or {}).values() if isinstance(value, str)]
+            text = (parsed or {}).get("input")
+            restored.arguments = text if isinstance(text, str) else texts[0] if len(texts) == 1 else call.arguments_text
+        elif parsed is not None and tool.schema and (fit := fitted(parsed, tool.schema)) is not parsed:
+            self._notes.repaired("arguments_fitted")
+            restored.arguments = fit
+        return restored
+
+    def _adapt(self, conversation: Conversation) -> None:
+        keeps_deferral = (
+            self._to.same_dialect and self._to.dialect.name == "messages" and self._to.settings.deferred_tools
+        )
+        functions = [tool for tool in conversation.tools if tool.kind not in ("hosted", "web_search")]
+        for tool in sorted(functions, key=lambda tool: self._plain_name(tool.namespace, tool.name) != tool.name):
+            self._declared[self._name(tool.namespace, tool.name)] = tool
+        shown = [self._function(tool) for tool in functions if keeps_deferral or not tool.deferred]
+        self.changed = not self._to.same_dialect or conversation.tools_in_history or shown != functions
+        self.changed |= not keeps_deferral and any(tool.source and "defer_loading" in tool.source for tool in functions)
+        self.has_stand_ins = any(
+            name != tool.name or tool.namespace or tool.kind != "function" for name, tool in self._declared.items()
+        )
+        if self.changed:
+            self.tools = shown + [tool for tool in conversation.tools if self._is_usable_hosted(tool)][:1]
+            if (choice := self.choice).name:
+                name = self._name(choice.namespace, choice.name)
+                usable = name in self._declared or any(tool.name == name for tool in self.tools)
+                self.choice = ToolChoice("required", name) if name in self._declared else ToolChoice()
+                if not usable:
+                    self._notes.lost("tool_choice")
+
+    def _is_usable_hosted(self, tool: Tool) -> bool:
+        if tool.kind == "web_search" and self._to.settings.web_search != "none":
+            return True
+        if tool.kind in ("hosted", "web_search"):
+            self._notes.lost(f"hosted tool {tool.name}")
+        return False
+
+    def _function(self, tool: Tool) -> Tool:
+        name = self._name(tool.namespace, tool.name)
+        if tool.kind == "freeform":
+            return Tool(name, tool.description + _FREEFORM_NOTE, _FREEFORM_SCHEMA)
+        schema = tool.schema or {}
+        for rule, apply in _SCHEMA_RULES.items():
+            if rule in self._to.settings.schema_rules or (rule == "merge_root_unions" and self._refuses_root_unions):
+                schema = apply(schema)
+        is_plain = (
+            name == tool.name and tool.kind == "function" and not tool.namespace and schema == (tool.schema or {})
+        )
+        if is_plain and self._to.same_dialect:
+            return tool
+        return Tool(
+            name, tool.description, schemas.with_object_root(schema), strict=tool.strict, deferred=tool.deferred
+        )
+
+    @property
+    def _refuses_root_unions(self) -> bool:
+        return not self._to.same_dialect and not self._to.dialect.takes_root_unions
+
+    def _as_function(self, call: Call) -> Call:
+        name = self._name(call.namespace, call.name)
+        if name == call.name and call.kind == "function" and not call.namespace:
+            return call
+        return Call(
+            call.id, name, jsonio.text({"input": call.arguments}) if call.kind == "freeform" else call.arguments
+        )
+
+    def _name(self, namespace: str | None, name: str) -> str:
+        if (known := self._declared.get(name)) and known.name == name and known.namespace == namespace:
+            return name
+        plain, longest = self._plain_name(namespace, name), self._to.dialect.longest_tool_name
+        owner = self._declared.get(plain)
+        is_free = owner is None or (owner.name == name and _spelt(owner.namespace) == _spelt(namespace))
+        if (
+            is_free
+            and len(plain) <= longest
+            and (_LEGAL_NAME.fullmatch(plain) or (self._to.same_dialect and plain == name))
+        ):
+            return plain
+        return f"{re.sub(r'[^a-zA-Z0-9_-]', '_', plain)[: longest - 9]}_{ids.digest(f'{_spelt(namespace)}/{name}', 8)}"
+
+    @staticmethod
+    def _plain_name(namespace: str | None, name: str) -> str:
+        return f"{spelt.removesuffix('__')}__{name}" if (spelt := _spelt(namespace)) else name
+
+    def _only_tool_named(self, name: str) -> Tool | None:
+        """Models sometimes use the short name that a description gave them."""
+        matches = [tool for tool in self._declared.values() if tool.name == name]
+        return matches[0] if len(matches) == 1 else None
+
+
+def _spelt(namespace: str | None) -> str:
+    return "" if namespace in (None, _DEFAULT_NAMESPACE) else namespace or ""

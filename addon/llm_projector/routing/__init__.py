@@ -1,0 +1,1 @@
+"""Where a request goes: configuration, built-in profiles and routes."""
