@@ -33,7 +33,7 @@ _ECHOED: Json = {
 }
 
 
-def event(name: str, **fields: Any) -> Json:
+def event(name: str, /, **fields: Any) -> Json:
     """The client's stream fills in the sequence number."""
     return {"type": f"response.{name}", "sequence_number": None, **fields}
 
