@@ -1,0 +1,38 @@
+"""Any LLM client, with any LLM provider."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from importlib import import_module, metadata
+
+from llm_projector.cli.launch import CommandError
+from llm_projector.routing.validation import ConfigError
+
+# Each is a module with `add_arguments(parser)` and `main(args) -> int`, whose docstring is its help.
+_COMMANDS = ("serve",)
+_INTERRUPTED = 130
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    args = _parser().parse_args(arguments)
+    try:
+        status: int = args.main(args)
+    except (CommandError, ConfigError) as error:
+        print(f"llm-projector: {error}", file=sys.stderr)
+        return error.status if isinstance(error, CommandError) else 1
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    return status
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="llm-projector", description=__doc__)
+    parser.add_argument("--version", action="version", version=f"%(prog)s {metadata.version('llm-projector')}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for name in _COMMANDS:
+        module = import_module(f"{__name__}.{name}")
+        description = module.__doc__ or ""
+        command = commands.add_parser(name, help=description.partition("\n")[0], description=description)
+        module.add_arguments(command)
+        command.set_defaults(main=module.main)
+    return parser

@@ -1,0 +1,10 @@
+"""What the command has mitmproxy load.
+
+mitmproxy puts a script's folder on sys.path, so this cannot live in proxy/, beside a module called socket.
+"""
+
+from llm_projector.proxy.addon import Projector
+from llm_projector.proxy.supervised import Supervised
+
+projector = Projector()
+addons = [projector, Supervised(projector.runtime.shared)]
