@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo run test lint test-agents
+.PHONY: install demo run test lint test-agents fuzz soak
 
 install: .venv/installed
 
@@ -29,3 +29,14 @@ lint: install
 
 test-agents: install
 	$(BIN)/pytest -q tests/agents
+
+FUZZ_SECONDS ?= 600
+FUZZ_TARGETS ?= $(foreach d,chat responses messages gemini ollama,request-$(d) answer-$(d)) wire config
+
+fuzz: install
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev,fuzz]'
+	status=0; for target in $(FUZZ_TARGETS); do \
+		$(BIN)/python -m tests.fuzz $$target $(FUZZ_SECONDS) build/fuzz || status=1; done; exit $$status
+
+soak: install
+	$(BIN)/python -m tests.soak
