@@ -16,7 +16,7 @@ from pathlib import Path
 
 from llm_projector.exchange.report import Report
 from llm_projector.model.answer import Usage
-from llm_projector.routing import config
+from llm_projector.routing.config import Config, load
 
 LOOPBACK = "127.0.0.1"
 _START_SECONDS = 60
@@ -63,10 +63,10 @@ class Setup:
         default = self.confdir / "projector.toml"
         return default if default.exists() else None
 
-    def load_config(self) -> config.Config:
+    def load_config(self) -> Config:
         as_options = (option.partition("=") for option in self.options)
         routes = [*self.routes, *(value for key, _, value in as_options if key == "projector_route")]
-        return config.load(self.config_path, routes)
+        return load(self.config_path, routes)
 
 
 def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
