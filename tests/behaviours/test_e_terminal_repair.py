@@ -195,6 +195,6 @@ def test_25_a_reset_gives_failed_then_done_and_no_resend(client, provider, steps
 
 
 def test_25_an_endless_frame_is_cut_off(relay, provider):
-    response = relay(*HELLO.events("responses")[:5], b'data: {"delta": "', b"x" * (33 * 1024 * 1024), HANG)
+    response = relay(*HELLO.events("responses")[:5], b'data: {"delta": "', b"x" * (32 * 1024 * 1024), HANG)
     assert terminal(response)["type"] == "response.failed"
     assert provider.request.abandoned.wait(PATIENCE)

@@ -73,7 +73,7 @@ def test_saved_flows_hold_the_exchange_and_no_key(provider, config, tmp_path):
         client.http.post(f"{url('gemini', 'gemini-model', True)}&key={CLIENT_KEY}", json=body)
         exchange_line(proxy.log, "gemini", "gemini")
     with saved.open("rb") as file:
-        assert [flow.response.status_code for flow in io.FlowReader(file).stream()] == [200] * 3
+        assert [flow.response.status_code for flow in io.FlowReader(file).stream()] == [200] * 6  # both legs
     assert b"Hello there" in saved.read_bytes()
     assert [key for key in (CLIENT_KEY, PROVIDER_KEY) if key.encode() in saved.read_bytes()] == []
 

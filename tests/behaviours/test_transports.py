@@ -35,6 +35,8 @@ def test_either_side_may_speak_either_http_version(
     versioned_client, provider, version, dialect, model, upstream_version, stream
 ):
     long = "word " * 30_000
+    if version == "HTTP/1.1":
+        upstream_version = version  # mitmproxy offers a provider what the client offered
     provider.always(Answer(long))
     for _ in range(2):
         response = versioned_client.post(dialect, model, stream=stream, messages=[{"role": "user", "content": long}])

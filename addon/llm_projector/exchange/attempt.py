@@ -157,7 +157,7 @@ class Attempt:
         theirs: Any = source.get("error")
         if not ours.keys() <= source.keys() or type(theirs) is not type(ours["error"]) or self.leaks(source):
             return False
-        return isinstance(theirs, str) or ours["error"].keys() & {"message", "details"} <= theirs.keys()
+        return isinstance(theirs, str) or ours["error"].keys() - {"param"} <= theirs.keys()
 
     @property
     def _succeeded(self) -> bool:

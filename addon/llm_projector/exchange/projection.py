@@ -56,7 +56,9 @@ class Projection:
         """After how many seconds without content `settle` may find the answer over."""
         if self.answer.ended:
             return _AFTER_ENDING_SECONDS
-        return AFTER_FINISH_SECONDS if self._sniffer.splitter.framing == "document" else self._reader.patience
+        if self._sniffer.splitter.framing == "document":
+            return None if self._reader.settings.upstream == "json" else AFTER_FINISH_SECONDS
+        return self._reader.patience
 
     def feed(self, data: bytes) -> None:
         self._size += len(data)
@@ -81,7 +83,7 @@ class Projection:
     def end(self, *, reset: bool, why: str) -> None:
         """Nothing more will come. Either the outlet gets its ending, or this raises."""
         with self._judging():
-            half_frame = not self.answer.ended and self._take_rest()
+            half_frame = not self.answer.ended and self._take_rest(reset=reset)
             if not self.answer.ended:
                 self._reader.silence(half_frame=half_frame, reset=reset)
             if not self.answer.ended:
@@ -154,7 +156,7 @@ class Projection:
         self._closing = raw
         self._finish()
 
-    def _take_rest(self) -> bool:
+    def _take_rest(self, *, reset: bool) -> bool:
         """Reads what followed the last frame, and says whether that was half a frame."""
         splitter = self._sniffer.splitter
         raw, payload, name = splitter.unfinished()
@@ -166,6 +168,8 @@ class Projection:
             if not self._frames and not payload.startswith((b"{", b"[", b"d", b"e")):
                 raise failure_in_body(payload, 502)  # an error page, sent as a success
             return True
+        if splitter.framing == "document" and reset:
+            return True  # it parses, but its body never ended
         if splitter.framing != "document" or type(value) is not dict:
             self._take(None, payload, name)
             return False

@@ -1,12 +1,13 @@
 """The addon: options, configuration, and the few hooks that our layers need."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import Sequence
 from pathlib import Path
 
-from mitmproxy import ctx, exceptions, http, tls
-from mitmproxy.addonmanager import Loader
+from mitmproxy import contentviews, ctx, exceptions, http, tls
+from mitmproxy.addonmanager import Loader, traverse
 from mitmproxy.proxy.mode_specs import ReverseMode
 
 from llm_projector import limits
@@ -16,6 +17,7 @@ from llm_projector.exchange.shared import Shared
 from llm_projector.proxy import layer
 from llm_projector.proxy.runtime import Runtime
 from llm_projector.proxy.stream import is_for_a_provider
+from llm_projector.proxy.views import ConversationContentview
 from llm_projector.routing import config
 from llm_projector.routing.router import Router
 from llm_projector.routing.validation import ConfigError
@@ -32,6 +34,8 @@ _OPTIONS_THAT_WATCH = (
     "modify_headers",
     "modify_body",
 )
+_HOOKS_THAT_WATCH = ("requestheaders", "request", "responseheaders", "response", "error")
+_YOUNG_OBJECTS = 20_000
 _CA_ADVICE = (
     "If it does not trust the proxy's certificate, point it at {ca}: with NODE_EXTRA_CA_CERTS for Claude Code, "
     "Gemini CLI and Node; CODEX_CA_CERTIFICATE for Codex; SSL_CERT_FILE for Python."
@@ -52,6 +56,7 @@ class Projector:
         loader.add_option("projector_trace", bool, False, "Log counts and digests of each exchange's tools and calls.")
         loader.add_option("projector_intercept_all", bool, False, "Open HTTPS to hosts that no profile or route names.")
         layer.install(self.runtime)
+        contentviews.add(ConversationContentview)
 
     def configure(self, updated: set[str]) -> None:
         if ctx.options.connection_strategy != "lazy":  # or mitmproxy dials the client's own vendor first
@@ -68,6 +73,9 @@ class Projector:
     def running(self) -> None:
         self.runtime.is_watched = _is_watched()
         self._watcher = asyncio.create_task(self._watch_config())
+        # Parsing a long history makes thousands of objects, and each collection would walk all of mitmproxy's own.
+        gc.freeze()
+        gc.set_threshold(_YOUNG_OBJECTS)
 
     def done(self) -> None:
         layer.install(None)
@@ -144,12 +152,12 @@ def _stamp() -> object:
 
 
 def _is_watched() -> bool:
-    options = ctx.options
-    has_view = ctx.master.addons.get("view") is not None or ("flow_detail" in options and options.flow_detail > 2)
-    return (
-        has_view
-        or len(options.scripts) > 1
-        or any(name in options and getattr(options, name) for name in _OPTIONS_THAT_WATCH)
+    options, addons = ctx.options, ctx.master.addons
+    if addons.get("view") is not None or ("flow_detail" in options and options.flow_detail > 2):
+        return True
+    scripted = [each for each in traverse([addons.get("scriptloader")]) if type(each).__name__ != Projector.__name__]
+    return any(name in options and getattr(options, name) for name in _OPTIONS_THAT_WATCH) or any(
+        callable(getattr(addon, hook, None)) for addon in scripted for hook in _HOOKS_THAT_WATCH
     )
 
 

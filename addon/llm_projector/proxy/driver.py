@@ -15,6 +15,7 @@ from llm_projector.proxy.leg import Leg, Release
 if TYPE_CHECKING:
     from llm_projector.proxy.layer import ProjectorLayer
 
+_LARGE_READ = 32 * 1024
 _LINGER_SECONDS = 1.0  # for the last bytes of a finished answer, which keep its connection reusable
 
 
@@ -49,8 +50,7 @@ class Driver:
 
     def run(self, now: float, *, on_time: bool) -> layer.CommandGenerator[None]:
         exchange = self.exchange
-        if leg := self._leg:
-            self._collect(leg, now)
+        size = self._collect(leg, now) if (leg := self._leg) else 0
         if on_time and not exchange.done:
             if exchange.attempt and self._layer.throttle.is_congested(self._stream.stream_id):
                 exchange.attempt.excuse(now)
@@ -65,10 +65,10 @@ class Driver:
             self._leg = leg = self._layer.new_leg(exchange.attempt, self.flow)
             self._has_responded, leg.on_news = False, lambda: self._layer.wake(self)
             yield from self._layer.event_to_child(leg, events.Start())
-        elif self._leg and self._leg.connection and not self._leg.is_over:
-            self._layer.throttle.pace(self._leg.connection, self._stream.stream_id, now)
+        elif size and outlet.committed and leg and leg.connection and exchange.attempt and not leg.is_over:
+            self._layer.throttle.pace(leg.connection, self._stream.stream_id, now, is_small=size < _LARGE_READ)
 
-    def _collect(self, leg: Leg, now: float) -> None:
+    def _collect(self, leg: Leg, now: float) -> int:
         """Each step may end the attempt, and the rest of its bytes are then nobody's."""
         exchange, data = self.exchange, b"".join(leg.received)
         leg.received.clear()
@@ -82,6 +82,7 @@ class Driver:
                 exchange.end(now)
             else:
                 exchange.abort(leg.error, now)
+        return len(data)
 
     def _release(self, leg: Leg, now: float) -> layer.CommandGenerator[None]:
         if leg.attempt.projection.finished and not leg.is_over:

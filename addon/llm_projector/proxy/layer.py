@@ -58,7 +58,7 @@ class ProjectorLayer(h.HttpLayer):
     def new_leg(self, attempt: Attempt, parent: http.HTTPFlow) -> Leg:
         self._legs_made += 1
         leg = Leg(
-            self.context.fork(), -self._legs_made, attempt, self.runtime, parent
+            self.context.fork(), -self._legs_made, attempt, self, parent
         )  # no client's stream id is negative
         self.streams[leg.stream_id] = leg  # type: ignore[assignment]
         return leg

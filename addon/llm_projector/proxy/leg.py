@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from mitmproxy import http
 from mitmproxy.connection import Connection, Server
@@ -13,7 +14,10 @@ from mitmproxy.proxy.layers import http as h
 from llm_projector import limits
 from llm_projector.exchange.attempt import Attempt
 from llm_projector.proxy import flows
-from llm_projector.proxy.runtime import Runtime
+from llm_projector.proxy.chunks import ChunkGatherer
+
+if TYPE_CHECKING:
+    from llm_projector.proxy.layer import ProjectorLayer
 
 
 @dataclass
@@ -28,7 +32,7 @@ class Leg(layer.Layer):
     """
 
     def __init__(
-        self, context: Context, stream_id: int, attempt: Attempt, runtime: Runtime, parent: http.HTTPFlow
+        self, context: Context, stream_id: int, attempt: Attempt, owner: "ProjectorLayer", parent: http.HTTPFlow
     ) -> None:
         super().__init__(context)
         self.stream_id = stream_id
@@ -39,10 +43,16 @@ class Leg(layer.Layer):
         self.ended = False
         self.error: str | None = None
         self.on_news: Callable[[], None] = lambda: None
-        self._runtime = runtime
+        self._runtime = runtime = owner.runtime
+        self._connections = owner.connections
         self._request = flows.as_request(attempt.prepared.request)
         self._flow = self._new_flow(parent) if runtime.is_watched else None
         self._kept = bytearray()
+
+    @property
+    def _http1(self) -> h.Http1Client | None:
+        protocol = self.connection and self._connections[self.connection].context.layers[-1]
+        return protocol if isinstance(protocol, h.Http1Client) else None
 
     @property
     def is_over(self) -> bool:
@@ -57,6 +67,8 @@ class Leg(layer.Layer):
             yield from self._send()
         elif isinstance(event, h.ResponseHeaders):
             self.response = event.response
+            if self._http1 and event.response.headers.get("transfer-encoding") == "chunked" and not event.end_stream:
+                ChunkGatherer(self._http1, self.received, lambda: self.on_news())
             if self._flow:
                 self._flow.response = event.response.copy()
                 yield flows.unawaited(h.HttpResponseHeadersHook(self._flow))

@@ -1,13 +1,14 @@
 """When to read from a provider: less often while it sends in bursts, and not at all while its client cannot keep up."""
 
 import asyncio
+import time
 from collections.abc import Callable
 
 from mitmproxy.connection import Connection
 from mitmproxy.proxy.server import ConnectionHandler
 
 # A read costs far more than the events in it, so reads that come closer together than this are merged.
-BURST_SECONDS = 0.003
+_BURST_SECONDS = 0.0025
 _HOLD_SECONDS = 0.004
 _RECHECK_SECONDS = 0.05
 _CONGESTED_BYTES = 64 * 1024
@@ -21,7 +22,7 @@ class Throttle:
         self._handler = handler
         self._client = client
         self._unsent_bytes = unsent_bytes
-        self._read_at: dict[Connection, float] = {}
+        self._listening_since: dict[Connection, float] = {}
         self._paused: dict[Connection, asyncio.TimerHandle] = {}
 
     def is_congested(self, stream_id: int) -> bool:
@@ -30,12 +31,16 @@ class Throttle:
             self._unsent_bytes(stream_id) + (transport.get_write_buffer_size() if transport else 0) > _CONGESTED_BYTES
         )
 
-    def pace(self, provider: Connection, stream_id: int, now: float) -> None:
+    def pace(self, provider: Connection, stream_id: int, now: float, *, is_small: bool) -> None:
+        """Called after each read. A large one is already as cheap as reads get."""
         if self._unsent_bytes(stream_id) > _CONGESTED_BYTES:
             self._pause(provider, stream_id, _RECHECK_SECONDS)
+        elif is_small and now - self._listening_since.get(provider, 0) < _BURST_SECONDS:
+            self._pause(provider, stream_id, _HOLD_SECONDS)
+        self._listening_since[provider] = now
 
     def forget(self, provider: Connection) -> None:
-        self._read_at.pop(provider, None)
+        self._listening_since.pop(provider, None)
         self._resume(provider)
 
     def _pause(self, provider: Connection, stream_id: int, seconds: float) -> None:
@@ -52,6 +57,7 @@ class Throttle:
         if self._unsent_bytes(stream_id) > _CONGESTED_BYTES and self._client.connected:
             self._look_again(provider, stream_id, _RECHECK_SECONDS)
         else:
+            self._listening_since[provider] = time.monotonic()
             self._resume(provider)
 
     def _resume(self, provider: Connection) -> None:

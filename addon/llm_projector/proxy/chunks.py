@@ -1,0 +1,47 @@
+"""Takes all the whole HTTP/1.1 chunks of one read at once. mitmproxy passes each through six layers of generators."""
+
+import re
+from collections.abc import Callable
+
+from mitmproxy.proxy import events, layer
+from mitmproxy.proxy.layers.http import Http1Client
+
+_SMALL_CHUNK = re.compile(rb"([1-9a-fA-F][0-9a-fA-F]{0,3})\r\n")
+_START_OF_SMALL_CHUNK = re.compile(rb"([1-9a-fA-F][0-9a-fA-F]{0,3}\r?)?")
+
+
+class ChunkGatherer:
+    """Reads one chunked body until it meets anything but a small, plain chunk, and leaves the rest to mitmproxy."""
+
+    def __init__(self, connection: Http1Client, received: list[bytes], on_news: Callable[[], None]) -> None:
+        self._connection = connection
+        self._received = received
+        self._on_news = on_news
+        vars(connection)["read_body"] = self.read_body
+
+    def read_body(self, event: events.Event) -> layer.CommandGenerator[None]:
+        connection = self._connection
+        if type(event) is events.DataReceived and self._gather(bytes(connection.buf)):
+            return
+        del connection.read_body
+        connection.state = connection.read_body
+        yield from connection.read_body(events.DataReceived(connection.conn, b""))
+        if type(event) is not events.DataReceived:
+            yield from connection.state(event)
+
+    def _gather(self, data: bytes) -> bool:
+        """Whether what is left is at most the start of another small chunk."""
+        position, add, find_header = 0, self._received.append, _SMALL_CHUNK.match
+        while header := find_header(data, position):
+            start = header.end()
+            end = start + int(header[1], 16)
+            if not data.startswith(b"\r\n", end):
+                break
+            add(data[start:end])
+            position = end + 2
+        if position:
+            self._connection.buf.maybe_extract_at_most(position)
+            self._on_news()
+        if header:
+            return len(data) < end + 2
+        return position == len(data) or _START_OF_SMALL_CHUNK.fullmatch(data, position) is not None
