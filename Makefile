@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo run test lint test-agents fuzz soak
+.PHONY: install demo run test lint test-agents test-browser fuzz soak
 
 install: .venv/installed
 
@@ -40,3 +40,7 @@ fuzz: install
 
 soak: install
 	$(BIN)/python -m tests.soak
+
+test-browser: install
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirements pyproject.toml --extra browser
+	$(BIN)/pytest -q tests/browser
