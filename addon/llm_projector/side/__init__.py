@@ -1,11 +1,61 @@
-"""Calls other than model requests that a routed client makes."""
+"""Calls other than model requests that a routed client makes. docs/clients.md lists them."""
 
-from llm_projector.exchange.messages import Reply, Request, json_reply
+import logging
+import re
+from collections.abc import Callable
+
+from llm_projector.dialects import DIALECTS
+from llm_projector.exchange.exchange import where
+from llm_projector.exchange.messages import Reply, Request
+from llm_projector.exchange.outlets import error_reply
+from llm_projector.exchange.report import printable
 from llm_projector.exchange.shared import Shared
+from llm_projector.model.failure import Failure
+from llm_projector.side import accounts, codex, model_lists, ollama, tokens
+from llm_projector.side.call import OLLAMA_PORT, SideCall
+
+logger = logging.getLogger(__name__)
+
+_JOBS: tuple[Callable[[SideCall], Reply | None], ...] = (
+    tokens.answer,
+    codex.answer,
+    model_lists.answer,
+    ollama.answer,
+    accounts.answer,
+)
+_MODEL_LIST = re.compile(r"/v1(beta)?/models(/|$)")
+
+
+def recognises(port: int, path: str) -> bool:
+    """Whether a call is plainly for a model server, even at a host that no profile names."""
+    path = path.partition("?")[0]
+    return port == OLLAMA_PORT or bool(_MODEL_LIST.match(path) or tokens.dialect_counted_at(path))
 
 
 def answer(request: Request, shared: Shared) -> Reply | None:
     """None lets the request pass through."""
-    if shared.router.catch_all(request.origin.host):
-        return json_reply(404, {"error": {"message": "llm-projector does not serve this path."}})
-    return None
+    if not shared.router.routes_at(request.origin.host):
+        return None
+    call = SideCall(request, shared)
+    try:
+        return next(filter(None, (job(call) for job in _JOBS)), None) or _refusal(call)
+    except Failure as failure:
+        return error_reply(DIALECTS[call.dialect], failure)
+    except Exception as error:
+        logger.error("llm-projector has a bug: %s", where(error))
+        message = f"llm-projector failed on this call ({type(error).__name__})."
+        return error_reply(DIALECTS[call.dialect], Failure(500, message, "proxy_error"))
+
+
+def _refusal(call: SideCall) -> Reply | None:
+    if call.all_is_routed:
+        routed = "every model"
+    elif model := next(filter(call.is_routed, call.named_models), None):
+        routed = model[:100]
+    else:
+        return None
+    message = (
+        f"llm-projector does not serve {call.method} {call.path[:200]}, and {routed} is routed away from this host."
+    )
+    logger.debug("%s", printable(message))
+    return error_reply(DIALECTS[call.dialect], Failure(404, message, "not_found"))
