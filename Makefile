@@ -27,8 +27,16 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-test-agents: install
-	$(BIN)/pytest -q tests/agents
+test-agents: install .agents/installed
+	$(BIN)/pytest -q -n 2 tests/agents
+
+# npm may be set to skip install scripts, and Claude Code's puts its binary in place.
+.agents/installed: tests/agents/package.json
+	mkdir -p .agents
+	cp $< .agents/
+	cd .agents && npm install --no-audit --no-fund --no-package-lock
+	cd .agents/node_modules/@anthropic-ai/claude-code && node install.cjs
+	touch $@
 
 FUZZ_SECONDS ?= 600
 FUZZ_TARGETS ?= $(foreach d,chat responses messages gemini ollama,request-$(d) answer-$(d)) wire config
