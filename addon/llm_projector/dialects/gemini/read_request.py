@@ -200,7 +200,7 @@ def _tools(source: Json) -> list[Tool]:
 
 def _tool_choice(tool_config: Json, tools: list[Tool]) -> ToolChoice:
     config = camel(tool_config.get("functionCallingConfig"), "functionCallingConfig")
-    mode = str(config.get("mode")).upper()
+    mode = string(config.get("mode"), "functionCallingConfig.mode", "AUTO").upper()
     allowed = reading.strings(config.get("allowedFunctionNames"), "allowedFunctionNames")
     if mode == "NONE":
         return ToolChoice("none")
