@@ -68,8 +68,8 @@ class SideCall:
             names += [name.decode(errors="replace") for name in _MODEL_IN_FORM.findall(self.request.body)]
         elif self.request.body:
             with suppress(Failure):
-                names += _models_in(self.body)
-        return [name.removeprefix("models/")[:_LONGEST_NAME] for name in names if name]
+                names += models_in(self.body)
+        return [name for name in names if name]
 
     def targets(self, model: str) -> tuple[Target, ...]:
         return self.shared.router.targets(self.host, self.dialect, model[:_LONGEST_NAME])
@@ -91,9 +91,9 @@ class SideCall:
         return self.shared.router.catch_all(self.host) is not None and self.is_routed("*")
 
 
-def _models_in(body: Json) -> list[str | None]:
+def models_in(body: Json) -> list[str]:
     """Cloud Code nests its request, and an Anthropic batch holds many."""
     batch = body.get("requests")
     entries = [entry.get("params") for entry in batch if isinstance(entry, dict)] if isinstance(batch, list) else []
     places = [place for place in (body, body.get("request"), *entries) if isinstance(place, dict)]
-    return [name for place in places if isinstance(name := place.get("model"), str)]
+    return [name.removeprefix("models/") for place in places if isinstance(name := place.get("model"), str)]

@@ -5,12 +5,13 @@ import math
 from collections.abc import Iterable
 
 from llm_projector.dialects import DIALECTS
+from llm_projector.exchange import store
 from llm_projector.exchange.messages import Reply, json_reply
 from llm_projector.exchange.report import printable
 from llm_projector.model.conversation import Call, Conversation, Endpoint, Media, Part, Result
 from llm_projector.model.failure import bad_request
 from llm_projector.model.settings import DialectName
-from llm_projector.side.call import SideCall
+from llm_projector.side.call import SideCall, models_in
 from llm_projector.wire import jsonio
 from llm_projector.wire.jsonio import Json
 
@@ -35,12 +36,14 @@ def dialect_counted_at(path: str) -> DialectName | None:
 def answer(call: SideCall) -> Reply | None:
     if call.method != "POST" or not (dialect := dialect_counted_at(call.path)):
         return None
-    # A body that cannot be read is refused here, since it may be a routed model's prompt.
-    model = call.model_in_path or _model_in(call)
+    model = call.model_in_path or _model_in_body(call)
     if not (call.is_routed(model) if model else call.all_is_routed):
         return None
+    asked = DIALECTS[dialect].read_request(_prompt(call, dialect), Endpoint(dialect, model=model or "?"))
+    if asked.continued:
+        raise store.not_found(asked.continued)
     try:
-        count = estimate(DIALECTS[dialect].read_request(_prompt(call, dialect), Endpoint(dialect, model=model or "?")))
+        count = estimate(asked)
     except jsonio.BadJson as error:
         raise bad_request(f"Malformed request: {error}.") from None
     logger.info("%s", printable(f"{model[:100] or '?'} token count: {count} (an estimate)"))
@@ -59,15 +62,16 @@ def estimate(conversation: Conversation) -> int:
     return in_messages + sum(_in_text(jsonio.text(schema)) for schema in schemas)
 
 
-def _model_in(call: SideCall) -> str:
-    return next(iter(call.named_models), "") if call.body else ""
+def _model_in_body(call: SideCall) -> str:
+    """A body that cannot be read raises, and so stays here: it may be a routed model's prompt."""
+    return next(iter(models_in(call.body)), "")
 
 
 def _prompt(call: SideCall, dialect: DialectName) -> Json:
     body = call.body
     if dialect == "responses":
-        store = call.shared.store
-        return store.expanded({"input": []} | body, store.find(body.get("previous_response_id")))
+        stored = call.shared.store
+        return stored.expanded({"input": []} | body, stored.find(body.get("previous_response_id")))
     wrapped = (body.get(key) for key in ("request", "generateContentRequest", "generate_content_request"))
     return next((inner for inner in wrapped if dialect == "gemini" and isinstance(inner, dict)), body)
 
