@@ -69,15 +69,15 @@ class Attempt:
         self._headers: Headers = []
         self._inflate: Inflate | None = None
         self._error_body = bytearray()
-        self._heard_at = self._content_at = now
-        self._has_body = self._settled = False
+        self._heard_at = self._content_at = self._progressed_at = now
+        self._succeeded = self._has_body = self._settled = False
 
     @property
     def deadline(self) -> float:
         return min(self._stalls_at, self._settles_at)
 
     def respond(self, status: int, headers: Headers, now: float) -> None:
-        self._status, self._headers = status, headers
+        self._status, self._headers, self._succeeded = status, headers, 200 <= status < 300
         if self.prepared.with_clients_headers and self.prepared.recipient.same_dialect:
             self._outlet.headers = [(name, value) for name, value in headers if name not in _OURS_TO_SET]
         else:
@@ -92,7 +92,7 @@ class Attempt:
             raise broken_answer(str(error)) from None
 
     def feed(self, data: bytes, now: float) -> None:
-        projection, frames = self.projection, self.projection.content_frames
+        projection, progress = self.projection, self.projection.progress
         try:
             for piece in self._inflate(data) if self._inflate else (data,):
                 if not self._succeeded:
@@ -106,7 +106,9 @@ class Attempt:
                     break
         except BadEncoding as error:
             raise (broken_answer(str(error)) if self._succeeded else self._http_failure()) from None
-        if projection.content_frames != frames or not frames:
+        if projection.progress != progress:
+            self._progressed_at = now
+        if projection.progress != progress or not progress:
             self._content_at, self._settled = now, False
 
     def end(self) -> None:
@@ -135,7 +137,7 @@ class Attempt:
 
     def excuse(self, now: float) -> None:
         """We are not reading, so the silence so far is ours."""
-        self._heard_at = self._content_at = now
+        self._heard_at = self._content_at = self._progressed_at = now
 
     def for_client(self, failure: Failure) -> Failure:
         """Without keys, and with the provider's own error body only if the client can use it as it is."""
@@ -160,15 +162,14 @@ class Attempt:
         return isinstance(theirs, str) or ours["error"].keys() - {"param"} <= theirs.keys()
 
     @property
-    def _succeeded(self) -> bool:
-        return 200 <= self._status < 300
-
-    @property
     def _stalls_at(self) -> float:
         settings = self.target.settings
         if self._status and not self._succeeded:
             return self._heard_at + _ERROR_BODY_SECONDS
-        return self._heard_at + (settings.idle_timeout if self._has_body else settings.first_byte_timeout)
+        if not self._has_body:
+            return self._heard_at + settings.first_byte_timeout
+        # Keep-alives count as signs of life, but not for ever.
+        return min(self._heard_at, self._progressed_at + settings.first_byte_timeout) + settings.idle_timeout
 
     @property
     def _settles_at(self) -> float:

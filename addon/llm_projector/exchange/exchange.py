@@ -14,7 +14,7 @@ from llm_projector.dialects import DIALECTS
 from llm_projector.exchange import credentials, intake, store, upstream
 from llm_projector.exchange.attempt import Attempt
 from llm_projector.exchange.fallback import Fallback
-from llm_projector.exchange.messages import Headers, Request
+from llm_projector.exchange.messages import NOWHERE, Headers, Request
 from llm_projector.exchange.outlets import JsonOutlet, Outlet, SocketOutlet, StreamOutlet
 from llm_projector.exchange.report import Report, described
 from llm_projector.exchange.shared import Shared
@@ -137,6 +137,9 @@ class Exchange:
             raise store.not_found(asked.continued)
 
         targets = self._shared.router.targets(self._request.origin.host, endpoint.dialect, asked.model)
+        if targets[0].route is None and self._request.origin.host == NOWHERE:
+            message = f"llm-projector has no route for the model {asked.model}. Add one, or start it with --to."
+            raise Failure(404, message, "model_not_found")
         stores_for_itself = len(targets) == 1 and targets[0].dialect == "responses" and targets[0].settings.native
         wants_storing = body.get("store") is not False and not asked.continued and (previous or not stores_for_itself)
         if endpoint.dialect == "responses" and (self._on_socket or wants_storing):
@@ -183,6 +186,8 @@ class Exchange:
         self.outlet.restart()
         self.outlet.headers = []
         secrets = [*self._fallback.keys, *target.settings.headers.values()]
+        if prepared.with_clients_headers:
+            secrets.append(credentials.client_key(request))
         return Attempt(self._asked, target, prepared, secrets, self.outlet, notes, now)
 
     def _recover(self, failure: Failure, now: float) -> None:

@@ -7,6 +7,8 @@ from llm_projector.wire import jsonio
 
 type Headers = list[tuple[str, str]]
 
+NOWHERE = "llm-projector.invalid"  # the host of a base URL that stands for no vendor
+
 
 class Origin(NamedTuple):
     scheme: str

@@ -4,8 +4,7 @@ Frames always go through the provider's reader, which is the judge of whether th
 dialect gets what its writer makes of that; a client of the same dialect gets the frames themselves, mended if need be.
 """
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 
 from llm_projector import limits
 from llm_projector.dialects.base import AFTER_FINISH_SECONDS, Relay
@@ -20,6 +19,7 @@ from llm_projector.wire.framing import DONE, FrameTooLarge, Sniffer
 from llm_projector.wire.jsonio import Json
 
 _AFTER_ENDING_SECONDS = 0.25
+_SIGNS_OF_A_BAD_ANSWER = (Failure, AttributeError, LookupError, TypeError, ValueError)
 _SIGNS_OF_LIFE = (b"ping", b"keep-alive", b"keepalive", b"null")
 
 
@@ -27,13 +27,14 @@ class Projection:
     def __init__(self, asked: Conversation, prepared: Prepared, outlet: Outlet, notes: Notes, *, routed: bool) -> None:
         recipient, client = prepared.recipient, outlet.dialect
         self.finished = False  # the outlet has had its ending
-        self.content_frames = 0
+        self.progress = 0  # rises with each frame that is more than a sign of life
         self.failed_ending: Json | None = None  # the provider's own way to say that it failed, if the client shares it
         self.answer = answer = Answer(
             prepared.conversation.model or asked.model, recipient.name, recipient.dialect.name, notes
         )
         self._outlet = outlet
         self._dialect = recipient.dialect
+        self._says_nothing = recipient.dialect.stream(asked).is_preamble
         self._sniffer = Sniffer(line_delimited=recipient.dialect.stream.framing == "lines")
         self._size = self._frames = 0
         self._mended = False
@@ -66,7 +67,7 @@ class Projection:
             raise broken_answer(
                 f"it is too long to fold into one JSON answer ({limits.FOLDED_BYTES // limits.MIB} MiB)"
             )
-        with self._judging():
+        try:
             frames = self._sniffer.feed(data)
             passable = self._relay is not None and self._sniffer.splitter.framing == self._outlet.framing
             for raw, payload, name in frames:
@@ -74,6 +75,8 @@ class Projection:
             self.answer.flush()
             if self.answer.ended and (self._relay is None or self._outlet.rewritten or not passable):
                 self._finish()
+        except _SIGNS_OF_A_BAD_ANSWER as error:
+            raise self._verdict(error) from None
 
     def settle(self) -> None:
         """The provider has gone quiet for longer than `patience`, with its connection still open."""
@@ -82,25 +85,24 @@ class Projection:
 
     def end(self, *, reset: bool, why: str) -> None:
         """Nothing more will come. Either the outlet gets its ending, or this raises."""
-        with self._judging():
+        try:
             half_frame = not self.answer.ended and self._take_rest(reset=reset)
             if not self.answer.ended:
                 self._reader.silence(half_frame=half_frame, reset=reset)
             if not self.answer.ended:
                 raise broken_answer(f"{why} before it was complete")
             self._finish()
+        except _SIGNS_OF_A_BAD_ANSWER as error:
+            raise self._verdict(error) from None
 
-    @contextmanager
-    def _judging(self) -> Iterator[None]:
-        try:
-            yield
-        except Failure:
-            self.answer.flush()  # what came before a failure reaches the client however the bytes were split
-            raise
-        except (FrameTooLarge, jsonio.BadJson) as error:
-            raise broken_answer(str(error)) from None
-        except (AttributeError, IndexError, KeyError, TypeError) as error:
-            raise broken_answer(f"a frame is not valid {self._dialect.name} ({type(error).__name__})") from error
+    def _verdict(self, error: Exception) -> Failure:
+        if isinstance(error, Failure):
+            with suppress(TypeError):  # what came before a failure reaches the client however the bytes were split
+                self.answer.flush()
+            return error
+        if isinstance(error, FrameTooLarge | jsonio.BadJson):
+            return broken_answer(str(error))
+        return broken_answer(f"a frame is not valid {self._dialect.name} ({type(error).__name__})")
 
     def _take(self, raw: bytes | None, payload: bytes, name: bytes) -> None:
         if not payload:
@@ -124,7 +126,10 @@ class Projection:
 
     def _frame(self, frame: Json, raw: bytes | None) -> None:
         self._frames += 1
-        self.content_frames += frame.get("type") != "ping"
+        if self.answer.reason is None:
+            self.progress += frame.get("type") != "ping"
+        elif not self._says_nothing(frame):
+            self.progress += 1
         if (relay := self._relay) is None:
             self._reader.read(frame)
             return

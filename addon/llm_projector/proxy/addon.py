@@ -35,7 +35,6 @@ _OPTIONS_THAT_WATCH = (
     "modify_body",
 )
 _HOOKS_THAT_WATCH = ("requestheaders", "request", "responseheaders", "response", "error")
-_YOUNG_OBJECTS = 20_000
 _CA_ADVICE = (
     "If it does not trust the proxy's certificate, point it at {ca}: with NODE_EXTRA_CA_CERTS for Claude Code, "
     "Gemini CLI and Node; CODEX_CA_CERTIFICATE for Codex; SSL_CERT_FILE for Python."
@@ -61,6 +60,9 @@ class Projector:
     def configure(self, updated: set[str]) -> None:
         if ctx.options.connection_strategy != "lazy":  # or mitmproxy dials the client's own vendor first
             ctx.options.connection_strategy = "lazy"
+        # mitmproxy does the work of logging a line even if it then shows none.
+        is_quiet = "termlog_verbosity" in ctx.options and ctx.options.termlog_verbosity in ("error", "warn")
+        logger.setLevel(logging.WARNING if is_quiet and not ctx.master.addons.get("eventstore") else logging.NOTSET)
         self.runtime.shared.trace = ctx.options.projector_trace
         self.runtime.is_watched = _is_watched()
         if updated & {"projector_config", "projector_route", "confdir"} and (error := self._reload()):
@@ -73,9 +75,7 @@ class Projector:
     def running(self) -> None:
         self.runtime.is_watched = _is_watched()
         self._watcher = asyncio.create_task(self._watch_config())
-        # Parsing a long history makes thousands of objects, and each collection would walk all of mitmproxy's own.
-        gc.freeze()
-        gc.set_threshold(_YOUNG_OBJECTS)
+        _prepare_memory_for_long_histories()
 
     def done(self) -> None:
         layer.install(None)
@@ -137,6 +137,14 @@ class Projector:
                     logger.warning("%s. The last good configuration stays in use.", error)
                 else:
                     logger.info("llm-projector: reloaded %s", _config_path())
+
+
+def _prepare_memory_for_long_histories() -> None:
+    # Parsing one makes thousands of objects, and each collection would walk all of mitmproxy's own as well.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    # Once glibc has freed a block of some size, it reuses smaller ones instead of faulting in new pages for each.
+    bytes(24 * limits.MIB)
 
 
 def _config_path() -> Path:

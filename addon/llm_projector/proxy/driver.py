@@ -62,17 +62,16 @@ class Driver:
         if leg and leg.attempt is not exchange.attempt:
             yield from self._release(leg, now)
         if self._leg is None and exchange.attempt:
-            self._leg = leg = self._layer.new_leg(exchange.attempt, self.flow)
-            self._has_responded, leg.on_news = False, lambda: self._layer.wake(self)
+            self._leg = leg = self._layer.new_leg(exchange.attempt, self)
+            self._has_responded = False
             yield from self._layer.event_to_child(leg, events.Start())
         elif size and outlet.committed and leg and leg.connection and exchange.attempt and not leg.is_over:
             self._layer.throttle.pace(leg.connection, self._stream.stream_id, now, is_small=size < _LARGE_READ)
 
     def _collect(self, leg: Leg, now: float) -> int:
         """Each step may end the attempt, and the rest of its bytes are then nobody's."""
-        exchange, data = self.exchange, b"".join(leg.received)
-        leg.received.clear()
-        if leg.response and not self._has_responded and leg.attempt is exchange.attempt:
+        exchange, data = self.exchange, leg.take()
+        if not self._has_responded and leg.response and leg.attempt is exchange.attempt:
             self._has_responded = True
             exchange.respond(leg.response.status_code, flows.plain_headers(leg.response.headers.fields), now)
         if data and leg.attempt is exchange.attempt:
@@ -89,7 +88,7 @@ class Driver:
             self._lingers_until = min(self._lingers_until, now + _LINGER_SECONDS)
             if now < self._lingers_until:
                 return
-        self._leg, leg.on_news = None, lambda: None
+        self._leg = None
         if leg.connection:
             self._layer.throttle.forget(leg.connection)
         if not leg.is_over:

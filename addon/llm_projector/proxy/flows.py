@@ -57,8 +57,9 @@ def as_response(reply: Reply, request: http.Request) -> http.Response:
         fields.append((b"content-length", b"%d" % len(reply.body)))
     elif request.is_http11 and reply.status != 101:
         fields.append((b"transfer-encoding", b"chunked"))
+    body = b"" if request.data.method == b"HEAD" else reply.body
     version, reason = request.data.http_version, _REASONS.get(reply.status, b"Error")
-    return http.Response(version, reply.status, reason, http.Headers(fields), reply.body, None, time.time(), None)
+    return http.Response(version, reply.status, reason, http.Headers(fields), body, None, time.time(), None)
 
 
 def is_trusted(flow: http.HTTPFlow) -> bool:
@@ -69,16 +70,30 @@ def is_trusted(flow: http.HTTPFlow) -> bool:
     return peer == "127.0.0.1" or ip_address(peer.removeprefix("::ffff:").partition("%")[0]).is_loopback
 
 
+def tag(client_flow_id: str) -> str:
+    """Opens the comment of every leg of an exchange."""
+    return f"#{client_flow_id[:6]}"
+
+
 def annotate(flow: http.HTTPFlow, report: Report) -> None:
-    flow.metadata[REPORT_KEY] = report.as_data()
-    flow.comment = str(report)
+    flow.metadata.pop(LEG_KEY, None)  # a provider's leg that is replayed becomes a client's
+    flow.metadata[REPORT_KEY] = {name: _savable(value) for name, value in report.as_data().items()}
+    flow.comment = f"{tag(flow.id)} {report}"
     flow.marked = ":x:" if report.outcome == "failed" else ":wrench:" if report.repairs else ""
 
 
 def link(client: http.HTTPFlow, provider: http.HTTPFlow, attempt: Attempt) -> None:
     target = attempt.target
-    provider.metadata[LEG_KEY] = {"client_flow": client.id, "target": str(target), "dialect": target.dialect}
-    provider.comment = printable(f"provider leg: {target} ({target.dialect})")
+    name, route = printable(str(target)), target.route and target.route.model
+    provider.metadata[LEG_KEY] = {"client_flow": client.id, "target": name, "dialect": target.dialect, "route": route}
+    provider.comment = f"{tag(client.id)} provider leg: {name} ({target.dialect})"
+
+
+def _savable(value: object) -> object:
+    """mitmproxy cannot write a lone surrogate to a file, and a client may put one in a name."""
+    if isinstance(value, list):
+        return list(map(_savable, value))
+    return printable(value) if isinstance(value, str) else value
 
 
 def keep_body(response: http.Response, body: bytes, secrets: list[str]) -> None:

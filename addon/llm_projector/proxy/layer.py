@@ -10,7 +10,7 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
-from mitmproxy import ctx, http
+from mitmproxy import ctx
 from mitmproxy.addons import next_layer
 from mitmproxy.connection import Connection
 from mitmproxy.proxy import commands, events, layer, layers
@@ -45,7 +45,7 @@ class ProjectorLayer(h.HttpLayer):
         )
         self.throttle = Throttle(self._handler, context.client, self._unsent_bytes)
         self._drivers: set[Driver] = set()
-        self._awake: dict[Driver, bool] = {}  # true if it was woken by the clock
+        self._awake: set[Driver] = set()
         self._timers: dict[commands.Command, float] = {}
         self._next_timer = math.inf
         self._legs_made = 0
@@ -53,13 +53,12 @@ class ProjectorLayer(h.HttpLayer):
             self._handler.max_conns = defaultdict(lambda: asyncio.Semaphore(_CONNECTIONS_PER_HOST))
 
     def wake(self, driver: Driver) -> None:
-        self._awake.setdefault(driver, False)
+        self._awake.add(driver)
 
-    def new_leg(self, attempt: Attempt, parent: http.HTTPFlow) -> Leg:
+    def new_leg(self, attempt: Attempt, driver: Driver) -> Leg:
         self._legs_made += 1
-        leg = Leg(
-            self.context.fork(), -self._legs_made, attempt, self, parent
-        )  # no client's stream id is negative
+        stream_id = -self._legs_made  # no client's is negative
+        leg = Leg(self.context.fork(), stream_id, attempt, self, driver.flow, partial(self._awake.add, driver))
         self.streams[leg.stream_id] = leg  # type: ignore[assignment]
         return leg
 
@@ -74,6 +73,8 @@ class ProjectorLayer(h.HttpLayer):
 
     def get_connection(self, event: h.GetHttpConnection, *, reuse: bool = True) -> layer.CommandGenerator[None]:
         """One request at a time on each, so that slowing one stream slows no other; and a failure is not remembered."""
+        if self.runtime.via:
+            event.via = self.runtime.via(event.address[0], event.tls)
         for connection, child in self.connections.items():
             if event.connection_spec_matches(connection) and connection.connected and _is_idle(child):
                 stream = self.command_sources.pop(event)
@@ -100,16 +101,20 @@ class ProjectorLayer(h.HttpLayer):
             yield unsent
 
     def _commands(self, event: events.Event) -> layer.CommandGenerator[None]:
-        if type(event) is events.Wakeup and event.command in self._timers:
+        on_time = False
+        if type(event) is events.DataReceived and (child := self.connections.get(event.connection)):
+            yield from super().event_to_child(child, event)
+        elif type(event) is events.Wakeup and event.command in self._timers:
             del self._timers[event.command]
             self._next_timer = min(self._timers.values(), default=math.inf)
-            self._awake = dict.fromkeys(self._drivers, True)
+            self._awake |= self._drivers
+            on_time = True
         elif not (isinstance(event, events.MessageInjected) and event.flow.server_conn not in self.connections):
             if type(event) is events.OpenConnectionCompleted:
                 self._forget_closed_connections()
             yield from super()._handle_event(event)
         while self._awake:
-            driver, on_time = self._awake.popitem()
+            driver = self._awake.pop()
             now = time.monotonic()
             yield from driver.run(now, on_time=on_time)
             if driver.is_finished:
@@ -131,8 +136,8 @@ class ProjectorLayer(h.HttpLayer):
                 self._handler.transports.pop(connection, None)
 
     def _unsent_bytes(self, stream_id: int) -> int:
-        client = self.connections.get(self.context.client)
-        if not isinstance(client, h.Http2Server):
+        client = self.connections[self.context.client] if self.context.client.alpn == b"h2" else None
+        if type(client) is not h.Http2Server:
             return 0
         return sum(len(piece.data) for piece in client.h2_conn.stream_buffers.get(stream_id, ()))
 

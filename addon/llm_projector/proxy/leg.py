@@ -32,7 +32,13 @@ class Leg(layer.Layer):
     """
 
     def __init__(
-        self, context: Context, stream_id: int, attempt: Attempt, owner: "ProjectorLayer", parent: http.HTTPFlow
+        self,
+        context: Context,
+        stream_id: int,
+        attempt: Attempt,
+        owner: "ProjectorLayer",
+        parent: http.HTTPFlow,
+        on_news: Callable[[], None],
     ) -> None:
         super().__init__(context)
         self.stream_id = stream_id
@@ -42,7 +48,7 @@ class Leg(layer.Layer):
         self.received: list[bytes] = []
         self.ended = False
         self.error: str | None = None
-        self.on_news: Callable[[], None] = lambda: None
+        self._on_news = on_news
         self._runtime = runtime = owner.runtime
         self._connections = owner.connections
         self._request = flows.as_request(attempt.prepared.request)
@@ -58,17 +64,22 @@ class Leg(layer.Layer):
     def is_over(self) -> bool:
         return self.ended or self.error is not None
 
+    def take(self) -> bytes:
+        data = b"".join(self.received)
+        self.received.clear()
+        if self._flow and len(self._kept) < limits.FOLDED_BYTES:
+            self._kept += data
+        return data
+
     def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
         if type(event) is h.ResponseData:
             self.received.append(event.data)
-            if self._flow and len(self._kept) < limits.FOLDED_BYTES:
-                self._kept += event.data
         elif isinstance(event, events.Start):
             yield from self._send()
         elif isinstance(event, h.ResponseHeaders):
             self.response = event.response
             if self._http1 and event.response.headers.get("transfer-encoding") == "chunked" and not event.end_stream:
-                ChunkGatherer(self._http1, self.received, lambda: self.on_news())
+                ChunkGatherer(self._http1, self.received, self._on_news)
             if self._flow:
                 self._flow.response = event.response.copy()
                 yield flows.unawaited(h.HttpResponseHeadersHook(self._flow))
@@ -85,7 +96,7 @@ class Leg(layer.Layer):
                     h.RequestProtocolError(self.stream_id, self.error, h.ErrorCode.CANCEL), self.connection
                 )
             yield from self._close()
-        self.on_news()
+        self._on_news()
 
     def _send(self) -> layer.CommandGenerator[None]:
         request = self._request
@@ -114,7 +125,6 @@ class Leg(layer.Layer):
         if flow.response and not flow.error:
             self.response, self.ended = flow.response, True
             self.received.append(flow.response.raw_content or b"")
-            self._kept += self.received[0]
         else:
             self.error = "the request was killed"
 
@@ -124,7 +134,7 @@ class Leg(layer.Layer):
             return
         self._flow, flow.live = None, False
         if flow.response:
-            flows.keep_body(flow.response, bytes(self._kept), self.attempt.secrets)
+            flows.keep_body(flow.response, b"".join([self._kept, *self.received]), self.attempt.secrets)
         if flow.response and (self.ended or self.attempt.projection.finished):
             yield flows.unawaited(h.HttpResponseHook(flow))
         else:

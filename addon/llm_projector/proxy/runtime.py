@@ -1,4 +1,7 @@
+from collections.abc import Callable
 from dataclasses import dataclass, field
+
+from mitmproxy.net.server_spec import ServerSpec
 
 from llm_projector.exchange.shared import Shared
 from llm_projector.proxy.vault import Vault
@@ -11,3 +14,4 @@ class Runtime:
     shared: Shared
     vault: Vault = field(default_factory=Vault)
     is_watched: bool = False  # a view, a file or another addon wants bodies and both legs
+    via: Callable[[str, bool], ServerSpec | None] | None = None  # picks the upstream proxy for (host, tls)

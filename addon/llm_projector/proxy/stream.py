@@ -29,7 +29,8 @@ if TYPE_CHECKING:
 def is_for_a_provider(flow: http.HTTPFlow, router: Router) -> bool:
     request = flow.request
     is_reverse = isinstance(flow.client_conn.proxy_mode, ReverseMode)
-    return is_reverse or router.names(request.host) or recognise(request.path) is not None
+    is_known_path = recognise(request.path) is not None or side.recognises(request.port, request.path)
+    return is_known_path or is_reverse or router.names(request.host)
 
 
 class ClientStream(h.HttpStream):
@@ -76,7 +77,9 @@ class ClientStream(h.HttpStream):
         return True
 
     def start_request_stream(self) -> layer.CommandGenerator[None]:
-        if self._endpoint:
+        router = self._runtime.shared.router
+        if self._endpoint or (router.routes_at(self.flow.request.host) and is_for_a_provider(self.flow, router)):
+            self.flow.request.stream = False
             self.client_state = self.state_consume_request_body
         else:
             yield from super().start_request_stream()
@@ -140,10 +143,23 @@ class ClientStream(h.HttpStream):
         return is_upgrade and recognise(request.path) == session.ENDPOINT
 
     def _reply(self, reply: Reply) -> layer.CommandGenerator[None]:
-        self.flow.response = flows.as_response(reply, self.flow.request)
-        yield h.HttpResponseHeadersHook(self.flow)
-        if not (yield from self.check_killed(True)):
+        if (yield from self._respond(reply)):
             yield from self.send_response()
+
+    def _respond(self, reply: Reply) -> layer.CommandGenerator[bool]:
+        """False if the flow was killed. Only addons that watch have a use for this hook, and it is not cheap."""
+        response = self.flow.response = flows.as_response(reply, self.flow.request)
+        response.stream = reply.body is None and reply.status == 200
+        if not self._runtime.is_watched:
+            return True
+        yield h.HttpResponseHeadersHook(self.flow)
+        return not (yield from self.check_killed(True))
+
+    def state_wait_for_response_headers(self, event: h.ResponseHeaders) -> layer.CommandGenerator[None]:
+        """What passes through is not held back either: it may be a download, or a stream with no end."""
+        is_endless = event.response.headers.get("content-type", "").startswith("text/event-stream")
+        event.response.stream = event.response.status_code != 101 and (is_endless or not self._runtime.is_watched)
+        yield from super().state_wait_for_response_headers(event)
 
     def _deliver(self) -> layer.CommandGenerator[None]:
         if self._driver is None or (self.flow.error and (yield from self.check_killed(True))):
@@ -156,10 +172,7 @@ class ClientStream(h.HttpStream):
             yield from self._reply(reply)
             return
         if flow.response is None:
-            flow.response = flows.as_response(reply, flow.request)
-            flow.response.stream = True
-            yield h.HttpResponseHeadersHook(flow)
-            if (yield from self.check_killed(True)):
+            if not (yield from self._respond(reply)) or flow.response is None:
                 return
             yield h.SendHttp(h.ResponseHeaders(self.stream_id, flow.response), client)
         if data := b"".join(exchange.outlet.output):

@@ -92,7 +92,9 @@ class _Sse(_LineSplitter):
         return frames
 
     def unfinished(self) -> Frame:
-        return None, *_sse_frame([*self._event, *bytes(self._rest).splitlines(keepends=True)], b"")[1:]
+        lines = [line for line in (*self._event, *bytes(self._rest).splitlines(keepends=True)) if line[:1] != b":"]
+        _, payload, name = _sse_frame(lines, b"")
+        return None, payload or b"".join(lines).strip(), name
 
 
 def _starts_an_event(line: bytes, event: list[bytes]) -> bool:
@@ -127,6 +129,7 @@ class _Array(Splitter):
         super().__init__()
         self._scanned = self._depth = 0
         self._in_string = False
+        self._separator = b"["
 
     def feed(self, chunk: bytes) -> list[Frame]:
         self._hold(chunk)
@@ -135,7 +138,8 @@ class _Array(Splitter):
             raw = bytes(self._rest[: self._scanned])
             del self._rest[: self._scanned]
             self._scanned = 0
-            frames.append((raw, raw.lstrip(b"[, \t\r\n"), b""))
+            frames.append((raw, raw.lstrip().removeprefix(self._separator).lstrip(), b""))
+            self._separator = b","
         return frames
 
     def unfinished(self) -> Frame:

@@ -62,7 +62,9 @@ def without_nulls(mapping: Json) -> Json:
 
 def _may_hold_long_number(data: bytes) -> bool:
     # Every fourth byte is enough to clear most bodies: 19 digits in a row leave four in a row there.
-    return b"0000" in data[::4].translate(_DIGITS_AS_ZERO) and _LONG_NUMBER in data.translate(_DIGITS_AS_ZERO)
+    if len(data) > 4096 and data[::4].translate(_DIGITS_AS_ZERO).find(b"0000") < 0:
+        return False
+    return data.translate(_DIGITS_AS_ZERO).find(_LONG_NUMBER) >= 0
 
 
 def _loads_exactly(data: bytes) -> Any:
