@@ -1,15 +1,14 @@
 """Any LLM client, with any LLM provider."""
 
 import argparse
-import sys
 from collections.abc import Sequence
 from importlib import import_module, metadata
 
-from llm_projector.cli.launch import CommandError
+from llm_projector.cli.errors import CommandError, tell
 from llm_projector.routing.validation import ConfigError
 
 # Each is a module with `add_arguments(parser)` and `main(args) -> int`, whose docstring is its help.
-_COMMANDS = ("serve",)
+_COMMANDS = ("run", "serve", "env", "check")
 _INTERRUPTED = 130
 
 
@@ -18,7 +17,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         status: int = args.main(args)
     except (CommandError, ConfigError) as error:
-        print(f"llm-projector: {error}", file=sys.stderr)
+        tell(error)
         return error.status if isinstance(error, CommandError) else 1
     except KeyboardInterrupt:
         return _INTERRUPTED

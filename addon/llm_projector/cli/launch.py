@@ -14,6 +14,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from llm_projector.cli import trust, variables
+from llm_projector.cli.errors import CommandError
+from llm_projector.exchange.messages import NOWHERE
 from llm_projector.exchange.report import Report
 from llm_projector.model.answer import Usage
 from llm_projector.routing.config import Config, load
@@ -22,14 +25,7 @@ LOOPBACK = "127.0.0.1"
 _START_SECONDS = 60
 _STOP_SECONDS = 10
 _POLL_SECONDS = 0.02
-
-
-class CommandError(Exception):
-    """Ends the command with one line on standard error."""
-
-    def __init__(self, message: str, status: int = 1) -> None:
-        super().__init__(message)
-        self.status = status
+_TRUST_OPTION = "ssl_verify_upstream_trusted_ca"  # mitmproxy reads no CA variable itself
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,12 +37,15 @@ class Setup:
     web: bool = False
     host: str = LOOPBACK
     port: int = 0  # any free one
-    reverse_port: int | None = None
+    reverse_port: int | None = None  # 0: any free one
     environment: Mapping[str, str] = field(default_factory=lambda: dict(os.environ))
 
+    def values(self, name: str) -> list[str]:
+        given = (option.partition("=") for option in self.options)
+        return [value for key, _, value in given if key == name]
+
     def option(self, name: str) -> str | None:
-        given = (option.partition("=") for option in reversed(self.options))
-        return next((value for key, _, value in given if key == name), None)
+        return next(reversed(self.values(name)), None)
 
     @property
     def confdir(self) -> Path:
@@ -64,9 +63,7 @@ class Setup:
         return default if default.exists() else None
 
     def load_config(self) -> Config:
-        as_options = (option.partition("=") for option in self.options)
-        routes = [*self.routes, *(value for key, _, value in as_options if key == "projector_route")]
-        return load(self.config_path, routes)
+        return load(self.config_path, [*self.routes, *self.values("projector_route")])
 
 
 def add_setup_arguments(parser: argparse.ArgumentParser) -> None:
@@ -119,10 +116,15 @@ def launch(setup: Setup, *, log: Path | None = None, on_terminal: bool = False) 
     With `on_terminal` it prints where the command does, and keeps nothing.
     """
     setup.load_config()
+    environment = variables.for_proxy(setup.environment, proxy_url(setup.host, setup.port))
     with tempfile.TemporaryDirectory(prefix="llm-projector-") as folder:
         ready, reports, log = Path(folder, "ready.json"), Path(folder, "reports.jsonl"), log or Path(folder, "log")
         reports.touch()
         own_options = [f"projector_ready_file={ready}", f"projector_reports_file={'' if on_terminal else reports}"]
+        if trust.named_files(environment) and setup.option(_TRUST_OPTION) is None:
+            roots = Path(folder, "roots.pem")
+            roots.write_text(trust.roots(environment))
+            own_options.append(f"{_TRUST_OPTION}={roots}")
         try:
             output = log.open("wb")
         except OSError as error:
@@ -130,7 +132,7 @@ def launch(setup: Setup, *, log: Path | None = None, on_terminal: bool = False) 
         with output:
             process = subprocess.Popen(
                 _command(setup, own_options),
-                env=setup.environment,
+                env=environment,
                 stdin=subprocess.PIPE,
                 stdout=None if on_terminal else output,
                 stderr=None if on_terminal else output,
@@ -156,13 +158,16 @@ def _command(setup: Setup, own_options: list[str]) -> list[str]:
     # -P: or a module in the working directory could stand in for one of ours.
     command = [sys.executable, "-P", "-u", "-c", f"from mitmproxy.tools.main import {program}; {program}()"]
     command += ["--listen-host", setup.host, "--listen-port", str(setup.port), "--mode", "regular"]
-    for script in (Path(__file__).with_name("script.py"), *setup.scripts):
+    if setup.reverse_port is not None:
+        command += ["--mode", f"reverse:http://{NOWHERE}@{setup.reverse_port or _free_port()}"]
+    for script in (Path(__file__).with_name("script.py"), *setup.scripts, *setup.values("scripts")):
         command += ["--scripts", str(script)]
     defaults = {"flow_detail": 0} | ({"web_port": _free_port()} if setup.web and not setup.port else {})
     options = [f"{name}={value}" for name, value in defaults.items() if setup.option(name) is None]
     options += [f"projector_config={setup.config}"] if setup.config else []
     options += [f"projector_route={route}" for route in setup.routes]
-    return [*command, *(f"--set={option}" for option in (*options, *setup.options, *own_options))]
+    options += [option for option in setup.options if not option.startswith("scripts=")]
+    return [*command, *(f"--set={option}" for option in (*options, *own_options))]
 
 
 def _free_port() -> int:

@@ -4,7 +4,7 @@ mitmproxy puts a script's folder on sys.path, so this cannot live in proxy/, bes
 """
 
 from llm_projector.proxy.addon import Projector
-from llm_projector.proxy.supervised import Supervised
+from llm_projector.proxy.supervised import Onward, Supervised
 
 projector = Projector()
-addons = [projector, Supervised(projector.runtime.shared)]
+addons = [projector, Supervised(projector.runtime.shared), Onward(projector.runtime)]
