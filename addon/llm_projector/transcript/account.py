@@ -28,6 +28,7 @@ REPAIRS = {
     "missing_usage": "token counts that clients require were missing and were filled in",
     "orphan_tool_result": "a tool result had no call and was sent as text",
     "reasoning_fallback": "the answer held only reasoning, which was repeated as text",
+    "reasoning_placeholder": "earlier reasoning that the provider requires is gone, so it got a placeholder",
     "schema_in_prompt": "the output schema was put into the prompt",
     "terminal_repair": "the stream was whole but had no final event, so one was added",
     "text_in_block_start": "text in a block's start was moved into a delta",
@@ -47,7 +48,7 @@ def client_leg(tag: str, report: Json) -> str:
             [
                 ("client", listed(said("model"), said("client"), said("mode"))),
                 ("provider", listed(said("target"), said("provider_dialect"), said("provider_mode"))),
-                ("route", said("route") or (said("target") and "none: it went where the client sent it")),
+                ("route", said("target") and _route(said("route"))),
                 *(("attempt", f"{target} → {status}") for target, _, status in attempts),
                 ("outcome", listed(said("outcome"), f"{said('seconds', 0):.2f} s", said("error"))),
                 *(("repair", f"{name}: {REPAIRS[name]}" if name in REPAIRS else name) for name in said("repairs", ())),
@@ -61,5 +62,10 @@ def client_leg(tag: str, report: Json) -> str:
 def provider_leg(tag: str, leg: Json, error: str | None) -> str:
     provider = listed(leg.get("target"), leg.get("dialect"))
     return section(
-        f"EXCHANGE {tag} · provider leg", facts([("provider", provider), ("route", leg.get("route")), ("error", error)])
+        f"EXCHANGE {tag} · provider leg",
+        facts([("provider", provider), ("route", _route(leg.get("route"))), ("error", error)]),
     )
+
+
+def _route(glob: str | None) -> str:
+    return f'model = "{glob}"' if glob else "none matched, so it went to the provider that the client addressed"

@@ -91,7 +91,7 @@ class _Reading:
                 ("finish", "✗ none: see the end" if failure else listed(answer.reason, answer.stop_sequence)),
                 ("tokens", answer.usage and _tokens(answer.usage)),
                 ("irregular", listed(*answer.notes.repairs)),
-                ("not shown", listed(*answer.notes.losses)),
+                ("skipped", listed(*answer.notes.losses)),
             ]
         )
         said = self._scribe.blocks + [_cut_off(draft) for draft in answer.begun if not draft.released]

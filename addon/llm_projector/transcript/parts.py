@@ -1,6 +1,10 @@
 """The parts of a message, in a request's history or in an answer."""
 
+from contextlib import suppress
+
+from llm_projector.model import envelope
 from llm_projector.model.conversation import Call, Media, Native, Part, Reasoning, Result, Text
+from llm_projector.model.failure import Failure
 from llm_projector.transcript.layout import clipped, line, listed, quoted, section
 from llm_projector.wire import jsonio
 
@@ -31,6 +35,9 @@ def _signed(reasoning: Reasoning) -> str:
         return ""
     if seal.issuer:
         return f"from {seal.issuer}"
+    for wrapped in filter(envelope.is_envelope, seal.proof.values()):  # an answer's reader leaves ours unopened
+        with suppress(Failure):
+            return listed(*{_signed(inner): None for inner in envelope.unwrap_reasoning(wrapped)})
     return "signed" if seal.proof.keys() - {"field", "id"} else ""
 
 

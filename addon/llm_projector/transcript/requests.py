@@ -1,5 +1,7 @@
 """A request: its settings, its tools and its history."""
 
+from dataclasses import replace
+
 from llm_projector.dialects import DIALECTS
 from llm_projector.model.conversation import Conversation, Endpoint, Message, Result, Tool
 from llm_projector.model.failure import Failure, bad_request
@@ -12,7 +14,7 @@ def request(body: bytes, endpoint: Endpoint) -> list[str]:
     try:
         if not isinstance(value := jsonio.loads(body), dict):
             raise bad_request("The body is not a JSON object.")
-        asked = DIALECTS[endpoint.dialect].read_request(value, endpoint)
+        asked = DIALECTS[endpoint.dialect].read_request(value, replace(endpoint, model=endpoint.model or ""))
     except (jsonio.BadJson, Failure) as error:
         return [section("✗ BROKEN REQUEST", [line(str(error)), excerpt(body)])]
     return [
@@ -35,7 +37,7 @@ def _settings(asked: Conversation) -> list[str]:
             ("output", output and (f"JSON schema {output.name}" if output.schema else "JSON")),
             ("continues", asked.continued and asked.source.get(asked.continued, asked.continued)),
             ("purpose", "compaction" if asked.compacting else None),
-            ("also sets", listed(*asked.untranslatable)),
+            ("also sets", listed(*(name for name in asked.untranslatable if name != "type"))),
         ]
     )
 
