@@ -77,7 +77,9 @@ def test_a_stream_and_a_document_read_alike(dialect):
 
     assert document.splitlines()[1:] == stream.splitlines()[1:]
     assert re.search(r"finish    tool_calls\n  tokens    12 in.* 5 out", stream)
-    assert re.search(r'│ Oslo is in Norway\.\n  │ I will look\.\n  call get_weather.*\n    city: "Oslo"$', stream)
+    assert re.search(
+        r'│ Oslo is in Norway\.\n  │ I will look\.\n(.* no text\n)?  call get_weather.*\n    city: "Oslo"$', stream
+    )
     assert SIGNATURE not in stream
 
 
@@ -122,6 +124,27 @@ def test_text_cannot_steer_a_terminal_or_pose_as_a_heading():
     assert r"│ é🙂\x1b[2J\x9b\r\u202e\ud800\u2028" in shown
     assert shown.replace("\n", "").isprintable()
     assert not re.search(r"^ *SYSTEM", shown, re.MULTILINE)
+
+
+def test_long_lines_wrap_behind_the_gutter_and_lose_nothing():
+    text = "    " + "a few words, " * 30 + "x" * 200
+    lines = asked("chat", messages=[{"role": "user", "content": text}]).splitlines()[3:]
+
+    assert lines[0].startswith("  │     a few")
+    assert all(line.startswith("  │ ") and len(line) <= 76 for line in lines)
+    assert "".join(lines).replace("│", "").replace(" ", "") == text.replace(" ", "")
+
+
+def test_a_huge_request_keeps_its_start_and_its_latest_turns():
+    messages = [{"role": "user", "content": f"Turn {number}. " + "word " * 400} for number in range(2000)]
+    shown = asked("chat", messages=messages)
+
+    assert re.search(r"Turn 0\..*characters are left out here.*Turn 1999\.", shown, re.DOTALL)
+    assert len(shown) < 330_000
+
+
+def test_a_request_that_names_no_model_is_still_shown():
+    assert asked("chat", model=None, messages=[{"role": "user", "content": "Hi"}]) == "REQUEST chat\n\nUSER\n  │ Hi"
 
 
 def test_every_repair_is_explained():
