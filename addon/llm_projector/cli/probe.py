@@ -71,6 +71,6 @@ def _advice(failure: Failure, target: Target) -> str:
         return f"Check that the provider has a model called {target.model}."
     if failure.status < 500 and "tool" in words:
         return _TOOLS_ADVICE
-    if failure.status < 500 or failure.code == "upstream_error":
+    if failure.status < 500 or failure.status == 502:  # as for an answer that we cannot read
         return f"Check {table}.base_url ({shown_url(target)}) and {table}.dialect ({target.dialect})."
     return "The provider has trouble of its own: try again later."

@@ -21,7 +21,7 @@ def named_files(environment: Mapping[str, str]) -> list[str]:
 
 def roots(environment: Mapping[str, str], *more: Path) -> str:
     """Mozilla's, the system's and the user's certificates, each once. A private key in those files is left behind."""
-    files = {certifi.where(), ssl.get_default_verify_paths().openssl_cafile, *named_files(environment), *more}
+    files = {certifi.where(), ssl.get_default_verify_paths().openssl_cafile, *named_files(environment), *map(str, more)}
     texts = [Path(file).read_text("latin-1") for file in files if os.access(file, os.R_OK)]
     texts += map(ssl.DER_cert_to_PEM_cert, ssl.create_default_context().get_ca_certs(binary_form=True))
     bodies = {"\n".join(body.split()) for text in texts for body in _CERTIFICATE.findall(text)}

@@ -22,7 +22,6 @@ from llm_projector.exchange.messages import NOWHERE
 from llm_projector.exchange.report import Report
 from llm_projector.exchange.shared import Shared
 from llm_projector.proxy.runtime import Runtime
-from llm_projector.proxy.stream import is_for_a_provider
 
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0", NOWHERE)
 
@@ -58,20 +57,19 @@ class Supervised:
 
 
 class Onward:
-    """Sends traffic on as it would have gone without us: unbuffered, and through the user's own proxy.
+    """Sends traffic on as it would have gone without us, through the user's own proxy.
 
     mitmproxy's upstream mode will not do: it has no exceptions for local hosts, and leaves out reverse mode.
     """
 
     def __init__(self, runtime: Runtime) -> None:
-        self._runtime = runtime
         self._proxies = getproxies_environment()
         self._specs: dict[str, ServerSpec] = {}
         self._logins: dict[tuple[str, int], bytes] = {}
         for scheme in self._proxies.keys() & {"http", "https"}:
             url = urlsplit(self._proxies[scheme])
-            address = url.hostname, url.port or (443 if url.scheme == "https" else 80)
-            self._specs[scheme] = url.scheme, address
+            address = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
+            self._specs[scheme] = "https" if url.scheme == "https" else "http", address
             if url.username:
                 self._logins[address] = b"Basic " + b64encode(unquote(f"{url.username}:{url.password or ''}").encode())
         if self._specs:
@@ -91,10 +89,6 @@ class Onward:
     def server_connect(self, data: ServerConnectionHookData) -> None:
         if data.server.address and data.server.address[0] == NOWHERE:  # some resolvers answer for any name
             data.server.error = "llm-projector has no route for this request"
-
-    def responseheaders(self, flow: http.HTTPFlow) -> None:
-        if flow.response and not is_for_a_provider(flow, self._runtime.shared.router):
-            flow.response.stream = True
 
     def _via(self, host: str, tls: bool) -> ServerSpec | None:
         if not self._specs or host in _THIS_MACHINE or proxy_bypass_environment(host, self._proxies):
