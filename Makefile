@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo run test lint test-agents test-browser fuzz soak
+.PHONY: install demo run test bench lint test-agents test-browser fuzz soak test-live
 
 install: .venv/installed
 
@@ -21,6 +21,9 @@ run: install
 
 test: install
 	$(BIN)/pytest -q -n 2
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -52,3 +55,13 @@ soak: install
 test-browser: install
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirements pyproject.toml --extra browser
 	$(BIN)/pytest -q tests/browser
+
+test-live: install build/live/installed
+	$(BIN)/pytest -q tests/live
+
+build/live/installed: | install
+	micromamba create --quiet --yes --prefix $(CURDIR)/build/live/ollama --channel conda-forge 'ollama=*=cpu*'
+	micromamba create --quiet --yes --prefix $(CURDIR)/build/live/llama --channel conda-forge 'llama.cpp=*=cpu*'
+	$(BIN)/uv tool run --python $(BIN)/python --from huggingface_hub hf download HuggingFaceTB/SmolLM2-135M-Instruct \
+		--local-dir build/live/model --include '*.json' --include '*.txt' --include model.safetensors
+	touch $@

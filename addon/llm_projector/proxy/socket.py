@@ -20,6 +20,8 @@ from llm_projector.exchange import intake, session
 from llm_projector.exchange.messages import Reply, Request
 from llm_projector.proxy import flows
 from llm_projector.proxy.driver import Driver, Output
+from llm_projector.wire import jsonio
+from llm_projector.wire.jsonio import Json
 
 if TYPE_CHECKING:
     from llm_projector.proxy.layer import ProjectorLayer
@@ -93,9 +95,9 @@ class SocketLayer(layer.Layer):
                 self._record(message.encode(), from_client=True)
             if (turn := session.turn_in(message)) is not None:
                 yield from self._end_turn()
-                yield from self._start_turn(turn, message)
+                yield from self._start_turn(turn)
 
-    def _start_turn(self, turn: dict[str, object], message: str) -> layer.CommandGenerator[None]:
+    def _start_turn(self, turn: Json) -> layer.CommandGenerator[None]:
         trusted = flows.is_trusted(self._flow)
         started = session.start(turn, self._upgrade, self._runtime.shared, time.monotonic(), trusted_peer=trusted)
         if isinstance(started, list):
@@ -106,7 +108,7 @@ class SocketLayer(layer.Layer):
             flow = http.HTTPFlow(self.context.client, self.context.server, live=True)
             headers = [("content-type", "application/json")]
             flow.request = flows.as_request(
-                replace(self._upgrade, method="POST", headers=headers, body=message.encode())
+                replace(self._upgrade, method="POST", headers=headers, body=jsonio.dumps(turn))
             )
             self._runtime.vault.take_from(flow)
             yield flows.unawaited(h.HttpRequestHeadersHook(flow))
