@@ -46,7 +46,8 @@ REQUEST messages · m
   sampling  temperature 0.5
 
 TOOLS
-  draw(size) · Draws.
+  draw(size)
+    │ Draws.
 
 SYSTEM
   │ Be brief.

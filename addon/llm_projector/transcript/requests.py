@@ -6,7 +6,7 @@ from llm_projector.dialects import DIALECTS
 from llm_projector.model.conversation import Conversation, Endpoint, Message, Result, Tool
 from llm_projector.model.failure import Failure, bad_request
 from llm_projector.transcript import parts
-from llm_projector.transcript.layout import clipped, excerpt, facts, line, listed, section
+from llm_projector.transcript.layout import clipped, excerpt, facts, line, listed, quoted, section
 from llm_projector.wire import jsonio
 
 
@@ -45,9 +45,11 @@ def _settings(asked: Conversation) -> list[str]:
 def _tool(tool: Tool) -> str:
     properties = (tool.schema or {}).get("properties")
     parameters = f"({', '.join(properties if isinstance(properties, dict) else ())})" if tool.kind == "function" else ""
-    summary = clipped(tool.description.lstrip().partition("\n")[0], 80)
+    summary = clipped(tool.description.lstrip().partition("\n")[0], 70)
     name = parts.qualified(tool.namespace, tool.name) + parameters
-    return line(listed(name, tool.kind != "function" and tool.kind, tool.deferred and "not loaded", summary))
+    return section(
+        listed(name, tool.kind != "function" and tool.kind, tool.deferred and "not loaded"), [quoted(summary)]
+    )
 
 
 def _message(message: Message) -> str:
