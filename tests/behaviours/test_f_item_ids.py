@@ -64,6 +64,9 @@ def test_26_only_message_and_reasoning_ids_are_rewritten(relay):
     search = {"type": "web_search_call", "id": "search-1", "status": "completed"}
     sent = copy.deepcopy(BARE)
     sent[-1]["response"]["output"].append(search)
+    sent[-1:-1] = [
+        {"type": f"response.output_item.{step}", "output_index": 3, "item": search} for step in ("added", "done")
+    ]
     got = events(relay("responses-ids", sent))
     reasoning, message, *_ = only_ids(got)
     assert edited(got, (reasoning, UUIDS[0]), (message, UUIDS[1])) == sent

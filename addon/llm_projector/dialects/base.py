@@ -142,6 +142,8 @@ class Dialect:
     headers: tuple[tuple[str, str], ...] = ()
     takes_system_messages: bool = True  # in the middle of a history
     takes_root_unions: bool = False  # oneOf, anyOf or allOf at the root of a tool's schema
+    limits_parallel_calls: bool = True  # a request can ask for one call at a time
+    searches_beside_functions: bool = True  # one request can have both web search and functions
     calls_come_last: bool = False  # in an assistant turn, so that each result is next to its call
     needs_signed_reasoning: Callable[[Settings], bool] = lambda _settings: False
     legal_call_id: re.Pattern[str] | None = None  # None: calls and results pair by name

@@ -10,6 +10,8 @@ from llm_projector.wire.jsonio import Json
 
 type WriteAspect = Callable[[Conversation, Settings, Notes], Json]
 
+CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}
+
 
 def history(messages: list[Message], write: Callable[[Message], list[Json]], *, same_dialect: bool) -> list[Json]:
     written: list[Json] = []

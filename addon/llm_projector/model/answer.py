@@ -163,7 +163,7 @@ class Answer:
     def add_arguments(self, draft: Draft, text: str) -> None:
         if draft.released and text.strip():
             raise broken_answer("a tool call went on after its arguments were complete")
-        if text:
+        if text and not draft.released:
             if draft.pieces == ["{}"] and text[0] == "{":  # some servers open every call with empty arguments
                 draft.pieces.clear()
             self.count(len(text))
@@ -235,13 +235,14 @@ class Answer:
     def _is_whole(self, draft: Draft) -> bool:
         if draft.call.kind == "freeform":
             return draft.closed
-        if draft.parsed is None and len(draft.pieces) > draft.tried and (draft.closed or "}" in draft.pieces[-1]):
+        if draft.parsed is None and len(draft.pieces) > draft.tried:
             draft.tried = 2 * len(draft.pieces)  # doubling keeps the retries linear
             try:
                 parsed = jsonio.loads("".join(draft.pieces))
             except jsonio.BadJson:
                 return False
-            draft.parsed, draft.tried = parsed if isinstance(parsed, dict) else None, 0
+            if isinstance(parsed, dict):
+                draft.parsed, draft.tried = parsed, 0
         return draft.parsed is not None and bool(draft.call.name)
 
     def _release(self, draft: Draft) -> None:

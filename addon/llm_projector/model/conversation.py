@@ -220,6 +220,7 @@ class Conversation:
     changed: set[Aspect] = field(default_factory=set)  # what a provider of the same dialect cannot get as it came
     mending: bool = True  # false between a client and its own vendor, whose verdict on the request stands
     wrapped: bool = False  # the provider is Cloud Code
+    as_addressed: bool = False  # the client wrote it for this very provider, dialect and model
 
     def speaks(self, dialect: DialectName) -> bool:
         return self.endpoint.dialect == dialect

@@ -1,5 +1,6 @@
 """Rewrites of JSON Schemas, for providers that take only some of them. A schema that needs none comes back as it is."""
 
+from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
@@ -17,6 +18,7 @@ _SNAKE_CASE = {
     "max_items": "maxItems",
     "additional_properties": "additionalProperties",
 }
+_ORDERING = ("propertyOrdering", "property_ordering")
 _COUNTS = ("minItems", "maxItems", "minLength", "maxLength", "minProperties", "maxProperties")
 
 
@@ -43,7 +45,7 @@ def from_openapi(schema: Json) -> Json:
     """Gemini's flavour has upper-case types, `nullable`, and counts written as strings."""
 
     def change(node: Json) -> Json:
-        node = {_SNAKE_CASE.get(key, key): value for key, value in node.items() if "rdering" not in key}
+        node = {_SNAKE_CASE.get(key, key): value for key, value in node.items() if key not in _ORDERING}
         if isinstance(kind := node.get("type"), str):
             node["type"] = [kind.lower(), "null"] if node.pop("nullable", False) else kind.lower()
         return node | {key: int(node[key]) for key in _COUNTS if str(node.get(key)).isdecimal()}
@@ -61,27 +63,34 @@ def with_object_root(schema: Json | None) -> Json:
     if schema and schema.get("type") == "object" and isinstance(schema.get("properties"), dict):
         return schema
     schema = schema or {}
-    return schema | {"type": "object", "properties": schema.get("properties") or {}}
+    return schema | {"type": "object", "properties": _member(schema, "properties", dict)}
 
 
 def with_root_unions_merged(schema: Json) -> Json:
     """One object with every branch's properties. It requires only what all the alternatives require."""
     if not any(key in schema for key in UNIONS):
         return schema
-    merged = {key: value for key, value in schema.items() if key not in UNIONS}
-    choices: dict[str, list[Any]] = {name: [each] for name, each in (schema.get("properties") or {}).items()}
-    required = list(schema.get("required") or ())
+    choices = {name: [each] for name, each in _member(schema, "properties", dict).items()}
+    required = _required(schema)
     for key in UNIONS:
-        branches = [resolved(branch, schema) for branch in schema.get(key) or () if isinstance(branch, dict)]
+        branches = [resolved(branch, schema) for branch in _member(schema, key, list) if isinstance(branch, dict)]
         for branch in branches:
-            for name, each in (branch.get("properties") or {}).items():
-                choices[name] = choices.get(name, []) + [each] * (each not in choices.get(name, ()))
-            needed = all if key != "allOf" else any
-            required += [
-                n for n in branch.get("required") or () if needed(n in (b.get("required") or ()) for b in branches)
-            ]
+            for name, each in _member(branch, "properties", dict).items():
+                if each not in choices.setdefault(name, []):
+                    choices[name].append(each)
+        demands = Counter(name for branch in branches for name in _required(branch))
+        required += [name for name, count in demands.items() if key == "allOf" or count == len(branches)]
     properties = {name: each[0] if len(each) == 1 else {"anyOf": each} for name, each in choices.items()}
+    merged = {key: value for key, value in schema.items() if key not in UNIONS}
     return merged | {"properties": properties, "required": list(dict.fromkeys(required))}
+
+
+def _member[Kind: (dict[str, Any], list[Any])](schema: Json, key: str, kind: type[Kind]) -> Kind:
+    return value if isinstance(value := schema.get(key), kind) else kind()
+
+
+def _required(schema: Json) -> list[str]:
+    return [name for name in _member(schema, "required", list) if isinstance(name, str)]
 
 
 def with_references_inlined(schema: Json) -> Json:
@@ -109,7 +118,7 @@ def with_type_in_branches(schema: Json) -> Json:
         if "type" not in node or not (isinstance(node.get("anyOf"), list) or "$ref" in node):
             return node
         moved = {key: value for key, value in node.items() if key != "type"}
-        if "anyOf" in node:
+        if isinstance(node.get("anyOf"), list):
             moved["anyOf"] = [
                 {"type": node["type"]} | each if isinstance(each, dict) else each for each in node["anyOf"]
             ]

@@ -11,6 +11,7 @@ ThinkingStyle = Literal[
     "none",  # nothing is sent
     "level",  # Messages: adaptive and output_config.effort. Gemini: thinkingLevel. Ollama: think = "low"
     "switch",  # Chat: thinking.type, and reasoning_effort if `efforts` lists any
+    "switch_and_keep",  # Chat: the same, with clear_thinking = false so that earlier reasoning stays in view
     "enable_thinking",  # Chat: enable_thinking and thinking_budget
     "object",  # Chat: reasoning.effort
 ]
@@ -45,11 +46,12 @@ class Settings:
     native: bool = False  # the dialect's own vendor, which takes every extension that its clients use
     extra_body: dict[str, Any] = field(default_factory=dict)  # merged in; the request's own values win
     drop_fields: list[str] = field(default_factory=list)  # top-level names, or "messages.name" for each message's
+    known_fields: list[str] = field(default_factory=list)  # if set, a routed client's other fields stay behind
     max_tokens_field: Literal["max_tokens", "max_completion_tokens"] = "max_tokens"
     sampling: When = "always"
     structured_output: Literal["schema", "object", "prompt"] = "schema"
     prompt_cache_key: bool = False
-    cache_markers: bool = True  # Messages only
+    cache_markers: bool | None = None  # Messages and Chat; unset: only when translating to Messages
 
     # History
     system_messages: Literal["keep", "fold"] | None = None  # unset: kept, unless translating to Messages or Gemini
@@ -62,7 +64,7 @@ class Settings:
     forced_tools: When = "always"
     schema_rules: list[Literal["merge_root_unions", "inline_refs", "type_in_branches"]] = field(default_factory=list)
     deferred_tools: bool = True  # Messages only: takes defer_loading and tool_reference
-    web_search: Literal["none", "standard", "plugin", "enable_search"] = "none"
+    web_search: Literal["none", "standard", "server_tool", "enable_search"] = "none"
 
     # Reasoning
     thinking: ThinkingStyle = "standard"

@@ -72,16 +72,21 @@ class Content:
             return part
         if policy == "never" or self._without_reasoning:
             return None
+        wants_proof = to.dialect.needs_signed_reasoning(to.settings)
+        is_checked = wants_proof and to.settings.native  # other servers of the dialect may not sign at all
         if seal is None:
-            as_it_came = to.same_dialect and not to.dialect.needs_signed_reasoning(to.settings)
-            return part if as_it_came or (policy == "required" and part.text) else None
+            as_it_came = to.same_dialect and not (is_checked if to.is_addressed else wants_proof)
+            return part if as_it_came or (policy == "required" and part.text) else self._foreign()
         if seal.issuer != to.name and not (seal.issuer is None and to.is_addressed):
-            self._notes.repaired("foreign_reasoning")
-            return None
-        if seal.dialect != to.dialect.name:
-            part = Reasoning(part.text, seal := Seal(seal.issuer, to.dialect.name, {}))
-        unusable = not seal.proof and policy != "required" and to.dialect.needs_signed_reasoning(to.settings)
-        return None if unusable or not (part.text or seal.proof) else part
+            return self._foreign()
+        if seal.dialect != to.dialect.name:  # the proof means nothing in the issuer's other dialects
+            keeps_text = part.text and (policy == "required" or not wants_proof)
+            return Reasoning(part.text, Seal(seal.issuer, to.dialect.name, {})) if keeps_text else None
+        return part if seal.proof or (part.text and not is_checked) else None
+
+    def _foreign(self) -> Reasoning | None:
+        self._notes.repaired("foreign_reasoning")
+        return None
 
     def _media(self, media: Media, *, from_user: bool) -> Part:
         to, settings = self._to, self._to.settings

@@ -8,6 +8,7 @@ from llm_projector.repairs.recipient import Recipient
 from llm_projector.wire import jsonio
 
 _SAMPLING_THAT_THINKING_FORBIDS = ("temperature", "top_p", "top_k", "frequency_penalty", "presence_penalty")
+_HOUSEKEEPING = ("stream_options", "store", "metadata", "user", "prompt_cache_key")  # no answer depends on these
 _COMPACTION_PROMPT = (
     "This conversation is about to be replaced by your summary of it, and another model will continue from that "
     "summary alone. Write it now, without calling tools. Cover the user's goals and constraints, the decisions made, "
@@ -19,13 +20,20 @@ def adjust(conversation: Conversation, recipient: Recipient, notes: Notes, *, wi
     """Changes the copy that goes upstream, and records in it which aspects changed."""
     if conversation.compacting and not recipient.takes_everything:
         _ask_for_summary(conversation)
+    settings = recipient.settings
+    _report_dropped_fields(conversation, recipient, notes)
     if not recipient.mending:
         return
-    settings = recipient.settings
+    is_same_model = conversation.source.get("model") == conversation.model
+    conversation.as_addressed = recipient.is_addressed and recipient.same_dialect and is_same_model
+    if settings.known_fields and recipient.same_dialect and not conversation.as_addressed:
+        _keep_known_fields(conversation, settings, notes)
     _limit_output(conversation, settings)
     _fit_thinking(conversation, settings, notes, unsupported=without_thinking or settings.thinking == "none")
     _fit_forced_tools(conversation, settings, notes)
     _fit_sampling(conversation, settings, notes)
+    if conversation.parallel_calls is False and conversation.tools and not recipient.dialect.limits_parallel_calls:
+        notes.lost("parallel_tool_calls")
     _fit_output_format(conversation, recipient, notes)
 
 
@@ -35,9 +43,30 @@ def _ask_for_summary(conversation: Conversation) -> None:
     conversation.changed |= {"tools", "output"}
 
 
+def _report_dropped_fields(conversation: Conversation, recipient: Recipient, notes: Notes) -> None:
+    for name in recipient.settings.drop_fields:
+        given = conversation.source.get(name) if recipient.same_dialect else None
+        if name not in _HOUSEKEEPING and (
+            given or name in conversation.sampling or (name == "stop" and conversation.stop)
+        ):
+            notes.lost(name)
+
+
+def _keep_known_fields(conversation: Conversation, settings: Settings, notes: Notes) -> None:
+    """Thinking and the output limit are written afresh, in the provider's own terms."""
+    for name in (*conversation.untranslatable, *conversation.sampling):
+        if name not in settings.known_fields:
+            notes.lost(name)
+    conversation.source = {name: value for name, value in conversation.source.items() if name in settings.known_fields}
+    conversation.changed |= {"thinking", "max_tokens"}
+
+
 def _limit_output(conversation: Conversation, settings: Settings) -> None:
-    if settings.max_output_tokens and (conversation.max_tokens or 0) > settings.max_output_tokens:
-        conversation.max_tokens = settings.max_output_tokens
+    asked, window, most = conversation.max_tokens or 0, settings.context_window, settings.max_output_tokens
+    if not most and window and asked > window // 2 and not conversation.as_addressed:
+        most = window // 4  # servers count the limit against the window, and the prompt needs room too
+    if most and asked > most:
+        conversation.max_tokens = most
         conversation.changed.add("max_tokens")
         if conversation.thinking and (conversation.thinking.budget or 0) >= conversation.max_tokens:
             conversation.changed.add("thinking")
@@ -53,7 +82,7 @@ def _fit_thinking(conversation: Conversation, settings: Settings, notes: Notes, 
         conversation.changed.add("thinking")
         if not thinking.is_off:
             notes.lost("reasoning effort")
-    elif thinking.is_off and settings.thinks == "always":
+    elif thinking.is_off and settings.thinks == "always" and not conversation.as_addressed:
         conversation.thinking = Thinking("minimal")
         conversation.changed.add("thinking")
         notes.lost("thinking cannot be switched off")

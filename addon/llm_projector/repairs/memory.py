@@ -67,10 +67,14 @@ def _restored(message: Message, kept: _Remembered) -> Message:
         if type(part) is Call:
             seen += 1
             parts += [reasoning for calls, reasoning in kept if calls == seen]
-    own = "".join(part.text for part in message.parts if type(part) is Reasoning)
-    signed = any(part.seal and part.seal.proof.keys() - {"field"} for _, part in kept)
-    complete = own == "".join(part.text for _, part in kept) and not signed
+    echoed = [part for part in message.parts if type(part) is Reasoning]
+    complete = _substance(echoed) == _substance([part for _, part in kept])
     return Message("assistant", parts, message.source if complete else None)
+
+
+def _substance(parts: list[Reasoning]) -> tuple[str, list[object]]:
+    proofs = [value for part in parts if part.seal for key, value in part.seal.proof.items() if key != "field"]
+    return "".join(part.text for part in parts), proofs
 
 
 def _chained(before: int, message: Message) -> int:

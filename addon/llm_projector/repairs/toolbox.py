@@ -12,7 +12,9 @@ from llm_projector.wire import jsonio
 from llm_projector.wire.jsonio import Json
 
 _DEFAULT_NAMESPACE = "functions"
-_LEGAL_NAME = re.compile(r"[a-zA-Z0-9_-]+")
+_HOSTED = ("hosted", "web_search")
+_SEARCH_OPTIONS = ("allowed_domains", "blocked_domains", "filters", "user_location")
+_LEGAL_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_-]*")  # Gemini refuses a leading digit or dash
 _FREEFORM_SCHEMA: Json = {
     "type": "object",
     "properties": {"input": {"type": "string", "description": "The tool's whole input, as raw text."}},
@@ -34,6 +36,10 @@ class Toolbox:
         self.has_stand_ins = False  # calls then have to be turned back, so the answer cannot be relayed as it is
         self.tools, self.choice = conversation.tools, conversation.tool_choice
         self.changed = False
+        wanted: set[str] = set(recipient.settings.schema_rules)
+        if not (recipient.same_dialect or recipient.dialect.takes_root_unions):
+            wanted.add("merge_root_unions")
+        self._schema_rules = [apply for rule, apply in _SCHEMA_RULES.items() if rule in wanted]
         if not recipient.takes_everything:
             self._adapt(conversation)
 
@@ -57,9 +63,8 @@ class Toolbox:
         return history
 
     def restore(self, call: Call, parsed: Json | None) -> Call:
-        if (
-            tool := self._declared.get(call.name) or self._only_tool_named(call.name)
-        ) is None or call.kind != "function":
+        tool = self._declared.get(call.name) or self._only_tool_named(call.name)
+        if tool is None or call.kind != "function":
             return call
         restored = replace(call, name=tool.name, namespace=tool.namespace, kind=tool.kind)
         if tool.kind == "freeform":
@@ -72,58 +77,72 @@ class Toolbox:
         return restored
 
     def _adapt(self, conversation: Conversation) -> None:
-        keeps_deferral = (
-            self._to.same_dialect and self._to.dialect.name == "messages" and self._to.settings.deferred_tools
-        )
-        functions = [tool for tool in conversation.tools if tool.kind not in ("hosted", "web_search")]
-        for tool in sorted(functions, key=lambda tool: self._plain_name(tool.namespace, tool.name) != tool.name):
-            self._declared[self._name(tool.namespace, tool.name)] = tool
-        shown = [self._function(tool) for tool in functions if keeps_deferral or not tool.deferred]
-        self.changed = not self._to.same_dialect or conversation.tools_in_history or shown != functions
-        self.changed |= not keeps_deferral and any(tool.source and "defer_loading" in tool.source for tool in functions)
-        self.has_stand_ins = any(
-            name != tool.name or tool.namespace or tool.kind != "function" for name, tool in self._declared.items()
+        to = self._to
+        functions = [tool for tool in conversation.tools if tool.kind not in _HOSTED]
+        self._declare(functions)
+        keeps_deferral = to.same_dialect and to.dialect.name == "messages" and to.settings.deferred_tools
+        shown = [
+            self._function(tool)
+            for tool in functions
+            if keeps_deferral or not tool.deferred or tool.name == self.choice.name
+        ]
+        self.changed = (
+            not to.same_dialect
+            or conversation.tools_in_history
+            or shown != functions
+            or (not keeps_deferral and any("defer_loading" in (tool.source or ()) for tool in functions))
         )
         if self.changed:
-            self.tools = shown + [tool for tool in conversation.tools if self._is_usable_hosted(tool)][:1]
-            if (choice := self.choice).name:
-                name = self._name(choice.namespace, choice.name)
-                usable = name in self._declared or any(tool.name == name for tool in self.tools)
-                self.choice = ToolChoice("required", name) if name in self._declared else ToolChoice()
-                if not usable:
-                    self._notes.lost("tool_choice")
+            self.tools = shown + self._web_search(conversation.tools, beside_functions=bool(shown))
+            self.choice = self._renamed_choice()
 
-    def _is_usable_hosted(self, tool: Tool) -> bool:
-        if tool.kind == "web_search" and self._to.settings.web_search != "none":
-            return True
-        if tool.kind in ("hosted", "web_search"):
-            self._notes.lost(f"hosted tool {tool.name}")
-        return False
+    def _declare(self, functions: list[Tool]) -> None:
+        """Tools that need no new name come first, so that none of them loses its name to another."""
+        for tool in sorted(functions, key=lambda tool: bool(_spelt(tool.namespace))):
+            name = self._name(tool.namespace, tool.name)
+            self._declared[name] = tool
+            self.has_stand_ins |= not _is_plain(tool, name)
+
+    def _web_search(self, tools: list[Tool], *, beside_functions: bool) -> list[Tool]:
+        """Of the hosted tools, only this one has a counterpart at other providers."""
+        to = self._to
+        is_offered = to.settings.web_search != "none" and (
+            to.same_dialect or to.dialect.searches_beside_functions or not beside_functions
+        )
+        searches = []
+        for tool in tools:
+            if tool.kind == "web_search" and is_offered:
+                searches.append(replace(tool, source=None))
+                if any(map((tool.source or {}).get, _SEARCH_OPTIONS)):
+                    self._notes.lost("web search options")
+            elif tool.kind in _HOSTED:
+                self._notes.lost(f"hosted tool {tool.name}")
+        return searches[:1]
+
+    def _renamed_choice(self) -> ToolChoice:
+        if not self.choice.name:
+            return self.choice
+        if (name := self._name(self.choice.namespace, self.choice.name)) in self._declared:
+            return ToolChoice("required", name)
+        self._notes.lost("tool_choice")
+        return ToolChoice()
 
     def _function(self, tool: Tool) -> Tool:
         name = self._name(tool.namespace, tool.name)
         if tool.kind == "freeform":
             return Tool(name, tool.description + _FREEFORM_NOTE, _FREEFORM_SCHEMA)
-        schema = tool.schema or {}
-        for rule, apply in _SCHEMA_RULES.items():
-            if rule in self._to.settings.schema_rules or (rule == "merge_root_unions" and self._refuses_root_unions):
-                schema = apply(schema)
-        is_plain = (
-            name == tool.name and tool.kind == "function" and not tool.namespace and schema == (tool.schema or {})
-        )
-        if is_plain and self._to.same_dialect:
+        schema = declared = tool.schema or {}
+        for apply in self._schema_rules:
+            schema = apply(schema)
+        if self._to.same_dialect and _is_plain(tool, name) and schema == declared:
             return tool
         return Tool(
             name, tool.description, schemas.with_object_root(schema), strict=tool.strict, deferred=tool.deferred
         )
 
-    @property
-    def _refuses_root_unions(self) -> bool:
-        return not self._to.same_dialect and not self._to.dialect.takes_root_unions
-
     def _as_function(self, call: Call) -> Call:
         name = self._name(call.namespace, call.name)
-        if name == call.name and call.kind == "function" and not call.namespace:
+        if _is_plain(call, name):
             return call
         return Call(
             call.id, name, jsonio.text({"input": call.arguments}) if call.kind == "freeform" else call.arguments
@@ -141,7 +160,8 @@ class Toolbox:
             and (_LEGAL_NAME.fullmatch(plain) or (self._to.same_dialect and plain == name))
         ):
             return plain
-        return f"{re.sub(r'[^a-zA-Z0-9_-]', '_', plain)[: longest - 9]}_{ids.digest(f'{_spelt(namespace)}/{name}', 8)}"
+        stem = re.sub(r"[^a-zA-Z0-9_-]|^(?=[0-9-])", "_", plain)[: longest - 9]
+        return f"{stem}_{ids.digest(f'{_spelt(namespace)}/{name}', 8)}"
 
     @staticmethod
     def _plain_name(namespace: str | None, name: str) -> str:
@@ -151,6 +171,10 @@ class Toolbox:
         """Models sometimes use the short name that a description gave them."""
         matches = [tool for tool in self._declared.values() if tool.name == name]
         return matches[0] if len(matches) == 1 else None
+
+
+def _is_plain(tool: Tool | Call, name_upstream: str) -> bool:
+    return name_upstream == tool.name and tool.kind == "function" and not tool.namespace
 
 
 def _spelt(namespace: str | None) -> str:

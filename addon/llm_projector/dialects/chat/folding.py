@@ -36,8 +36,8 @@ def fold(frames: Iterable[Json]) -> Json:
 
 class _Choice:
     def __init__(self) -> None:
-        self._choice: Json = {}
-        self._message: Json = {"role": "assistant", "content": None}
+        self._choice: Json = {"logprobs": None}
+        self._message: Json = {"role": "assistant", "content": None, "refusal": None}
         self._texts: defaultdict[str, list[str]] = defaultdict(list)
         self._calls: dict[int, Json] = {}
         self._arguments: defaultdict[int, list[str]] = defaultdict(list)
@@ -45,7 +45,8 @@ class _Choice:
     def add(self, choice: Json) -> None:
         for key, value in without_nulls(choice).items():
             if key == "logprobs" and (earlier := self._choice.get(key)):
-                earlier.setdefault("content", []).extend(value.get("content") or ())
+                earlier["content"] = earlier.get("content") or []
+                earlier["content"] += value.get("content") or ()
             elif key != "delta":
                 self._choice[key] = value
         for key, value in (choice.get("delta") or {}).items():
@@ -86,6 +87,6 @@ class _Choice:
                 call.setdefault("function", {})["arguments"] = text or "{}"
         if self._calls:
             message["tool_calls"] = list(self._calls.values())
-        elif message["content"] is None and "refusal" not in message:
+        elif message["content"] is None and not message["refusal"]:
             message["content"] = ""
         return self._choice | {"index": index, "message": message}

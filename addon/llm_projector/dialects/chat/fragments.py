@@ -28,6 +28,8 @@ class Fragments:
         known = self._by_id.get(call_id or "")
         if known and (index is None or (slot and slot.id != call_id)):
             slot = known
+        if slot and name and _goes_on_naming(slot, call_id, name):
+            slot.name = name = name if name.startswith(slot.name) else slot.name + name
         opens = slot is None or bool(name and slot.name and _starts_another(slot, call_id, name, arguments))
         if slot is None or opens:
             slot = Slot(self._count)
@@ -44,6 +46,10 @@ class Fragments:
 
 def function_in(fragment: Json) -> Json:
     return fragment.get("function") or fragment.get("custom") or {}
+
+
+def _goes_on_naming(slot: Slot, call_id: str | None, name: str) -> bool:
+    return bool(slot.id) and call_id in (None, "", slot.id) and not slot.last_character and name != slot.name
 
 
 def _starts_another(slot: Slot, call_id: str | None, name: str, arguments: object) -> bool:

@@ -106,19 +106,26 @@ def _assistant_parts(source: Json, content: list[Part]) -> list[Part]:
         proof["details"] = objects(details, "messages[].reasoning_details")
     if calls and (extra := calls[0].get("extra_content")):
         proof["extra_content"] = extra
-    field, thought = reasoning_in(source)
+    field, thought = _reasoning_in(source)
     parts: list[Part] = []
     if proof:
         parts.append(Reasoning(thought, Seal(None, "chat", proof | {"field": field})))
     elif thought:
         parts.append(Reasoning(thought))
-    parts += content
+    parts += content if field != "content" else [part for part in content if type(part) is not Reasoning]
     if refusal := source.get("refusal"):
         parts.append(Text(string(refusal, "messages[].refusal")))
     if legacy := source.get("function_call"):
         calls = [{"function": legacy}]
     parts += map(_call, calls)
     return parts
+
+
+def _reasoning_in(message: Json) -> tuple[str, str]:
+    try:
+        return reasoning_in(message)
+    except (AttributeError, TypeError):
+        raise bad_request("Malformed request: the reasoning of a message must be text.") from None
 
 
 def _call(source: Json) -> Call:
@@ -154,7 +161,7 @@ def _part(part: Json) -> Part:
         case {"type": "input_audio", "input_audio": {"data": str(data), "format": str(audio_format)}}:
             return Media(f"audio/{audio_format}", data, source=part)
         case {"type": "thinking"}:
-            return Reasoning(reasoning_in({"content": [part]})[1])
+            return Reasoning(_reasoning_in({"content": [part]})[1])
     return Native.unknown(part.get("type"), part)
 
 

@@ -18,7 +18,7 @@ class ChatRelay(Relay):
         super().__init__(asked, reader, routed=routed)
         self._fragments: defaultdict[int, Fragments] = defaultdict(Fragments)
         self._named: set[tuple[int, int]] = set()
-        self._without_arguments: set[int] = set()
+        self._without_arguments: dict[int, Slot] = {}
         self._started: set[int] = set()
         self._finished = False
         self._last: Json = {}
@@ -59,7 +59,7 @@ class ChatRelay(Relay):
             delta = delta | {"tool_calls": [self._fragment(index, fragment) for fragment in fragments]}
         if reason := choice.get("finish_reason"):
             self._finished = True
-            delta = self._with_empty_arguments(delta) if not index else delta
+            delta = delta if index else self._with_empty_arguments(delta)
             if reason not in _KNOWN_FINISHES:
                 self.notes.repaired("finish_reason")
                 finish = read_finish(reason)
@@ -81,21 +81,32 @@ class ChatRelay(Relay):
         return mended
 
     def _function(self, choice: int, slot: Slot, function: Json) -> Json:
-        if function.get("name"):
-            if (choice, slot.number) in self._named:
-                function = {key: value for key, value in function.items() if key != "name"}
+        """Some SDKs join the pieces of a name and others keep the last, so a name goes out once, and whole."""
+        if (choice, slot.number) not in self._named and slot.name and not self._is_half_a_name(slot):
             self._named.add((choice, slot.number))
+            function = function | {"name": slot.name}
+        elif function.get("name"):
+            function = {key: value for key, value in function.items() if key != "name"}
         if not choice:
-            (self._without_arguments.discard if slot.last_character else self._without_arguments.add)(slot.number)
+            self._without_arguments[slot.number] = slot
+            if slot.last_character:
+                del self._without_arguments[slot.number]
         if isinstance(arguments := function.get("arguments"), dict):
             return function | {"arguments": jsonio.text(arguments)}
         return function
+
+    def _is_half_a_name(self, slot: Slot) -> bool:
+        if slot.last_character:
+            return False
+        candidates = [tool.name for tool in self.asked.tools if tool.name.startswith(slot.name)]
+        return bool(candidates) and slot.name not in candidates
 
     def _with_empty_arguments(self, delta: Json) -> Json:
         if not self._without_arguments or self.answer.reason in ("length", "filter"):
             return delta
         self.notes.repaired("empty_arguments")
         fragments = list(delta.get("tool_calls") or ())
-        fragments += [{"index": number, "function": {"arguments": "{}"}} for number in sorted(self._without_arguments)]
-        self._without_arguments.clear()
+        for number, slot in list(self._without_arguments.items()):
+            slot.last_character = "}"
+            fragments.append({"index": number, "function": self._function(0, slot, {"arguments": "{}"})})
         return delta | {"tool_calls": fragments}

@@ -8,20 +8,21 @@ from llm_projector.model.conversation import (
     Part,
     Reasoning,
     Text,
+    Thinking,
     Tool,
     text_of,
 )
 from llm_projector.model.notes import Notes
 from llm_projector.model.settings import Settings
-from llm_projector.model.thinking import nearest_budget, nearest_effort
+from llm_projector.model.thinking import nearest_budget, nearest_effort, will_think
 from llm_projector.wire.jsonio import Json, without_nulls
 
 _SAMPLING = {name: name for name in ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty")}
 _LOST_REASONING = " "
+_SYSTEM = ("system", "developer")
 _AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mp3": "mp3", "audio/mpeg": "mp3"}
 _WEB_SEARCH: dict[str, Json] = {
     "standard": {"web_search_options": {}},
-    "plugin": {"plugins": [{"id": "web"}]},
     "enable_search": {"enable_search": True},
 }
 
@@ -37,8 +38,12 @@ def write_request(conversation: Conversation, settings: Settings, notes: Notes) 
     messages = writing.history(
         conversation.messages, lambda message: _messages(message, settings), same_dialect=same_dialect
     )
-    if same_dialect and conversation.mending:
-        messages = [_acceptable(each, settings, has_tools=bool(conversation.tools)) for each in messages]
+    if same_dialect and conversation.mending and not settings.developer_role:
+        messages = [each | {"role": "system"} if each["role"] == "developer" else each for each in messages]
+    if settings.replay_reasoning == "required" and will_think(conversation.thinking, settings):
+        messages = [_with_reasoning(each, notes, has_tools=bool(conversation.tools)) for each in messages]
+    if settings.cache_markers and not (conversation.as_addressed or (same_dialect and _is_marked(conversation.source))):
+        messages = _marked_for_caching(messages)
     if not settings.user_after_tool and conversation.mending:
         messages = _acknowledged(messages)
     fields: Json = {"model": conversation.model, "messages": messages}
@@ -48,13 +53,28 @@ def write_request(conversation: Conversation, settings: Settings, notes: Notes) 
     return writing.compose(conversation, "chat", fields, _ASPECTS, settings, notes)
 
 
-def _acceptable(message: Json, settings: Settings, *, has_tools: bool) -> Json:
-    if message["role"] == "developer" and not settings.developer_role:
-        return message | {"role": "system"}
-    needs_reasoning = settings.replay_reasoning == "required" and (has_tools or "tool_calls" in message)
-    if needs_reasoning and message["role"] == "assistant" and not message.get("reasoning_content"):
-        return message | {"reasoning_content": message.get("reasoning") or _LOST_REASONING}
-    return message
+def _with_reasoning(message: Json, notes: Notes, *, has_tools: bool) -> Json:
+    if message["role"] != "assistant" or message.get("reasoning_content") or not (has_tools or "tool_calls" in message):
+        return message
+    if not (reasoning := message.get("reasoning")):
+        notes.repaired("reasoning_placeholder")
+    return message | {"reasoning_content": reasoning or _LOST_REASONING}
+
+
+def _is_marked(body: Json) -> bool:
+    parts = [part for each in body["messages"] if type(each.get("content")) is list for part in each["content"]]
+    return any("cache_control" in holder for holder in (body, *body["messages"], *parts, *(body.get("tools") or ())))
+
+
+def _marked_for_caching(messages: list[Json]) -> list[Json]:
+    """With a marker after the system prompt, and one after the last message."""
+    marked = list(messages)
+    turns_start = next((index for index, each in enumerate(messages) if each["role"] not in _SYSTEM), len(messages))
+    for index in {turns_start - 1, len(messages) - 1} - {-1}:
+        if content := messages[index].get("content"):
+            *before, last = [{"type": "text", "text": content}] if type(content) is str else content
+            marked[index] = messages[index] | {"content": [*before, last | writing.CACHE_MARKER]}
+    return marked
 
 
 def _acknowledged(messages: list[Json]) -> list[Json]:
@@ -86,8 +106,6 @@ def _assistant(parts: list[Part], settings: Settings) -> Json:
     for part in parts:
         if type(part) is Reasoning:
             _add_reasoning(message, part, settings)
-    if settings.replay_reasoning == "required":
-        message.setdefault("reasoning_content", _LOST_REASONING)
     return message
 
 
@@ -132,11 +150,11 @@ def _part(part: Part) -> Json | None:
 
 def _tools(conversation: Conversation, settings: Settings, _notes: Notes) -> Json:
     same_dialect = conversation.speaks("chat")
-    tools = [
-        tool.source if same_dialect and tool.source else _tool(tool)
-        for tool in conversation.tools
-        if tool.kind != "web_search" or (same_dialect and tool.source)
-    ]
+    functions = [tool for tool in conversation.tools if tool.kind != "web_search"]
+    searching = len(functions) < len(conversation.tools)
+    tools = [tool.source if same_dialect and tool.source else _tool(tool) for tool in functions]
+    if searching and settings.web_search == "server_tool":
+        tools.append({"type": "openrouter:web_search"})
     choice = conversation.tool_choice
     named = {"type": "function", "function": {"name": choice.name}}
     fields: Json = {
@@ -144,9 +162,7 @@ def _tools(conversation: Conversation, settings: Settings, _notes: Notes) -> Jso
         "tool_choice": (named if choice.name else choice.mode) if tools and choice.mode != "auto" else None,
         "parallel_tool_calls": False if tools and conversation.parallel_calls is False else None,
     }
-    if not same_dialect and any(tool.kind == "web_search" for tool in conversation.tools):
-        fields |= _WEB_SEARCH[settings.web_search]
-    return fields
+    return fields | _WEB_SEARCH.get(settings.web_search, {}) if searching else fields
 
 
 def _tool(tool: Tool) -> Json:
@@ -156,12 +172,15 @@ def _tool(tool: Tool) -> Json:
 
 def _thinking(conversation: Conversation, settings: Settings, _notes: Notes) -> Json:
     fields: Json = dict.fromkeys(("reasoning_effort", "reasoning", "thinking", "enable_thinking", "thinking_budget"))
-    if (thinking := conversation.thinking) is None:
+    keeps = settings.thinking == "switch_and_keep"
+    if (thinking := conversation.thinking or (Thinking() if keeps else None)) is None:
         return fields
     effort, on = nearest_effort(thinking, settings), not thinking.is_off
     match settings.thinking:
-        case "switch":
-            fields["thinking"] = {"type": "enabled" if on else "disabled"}
+        case "switch" | "switch_and_keep":
+            fields["thinking"] = {"type": "enabled" if on else "disabled"} | (
+                {"clear_thinking": False} if keeps else {}
+            )
             fields["reasoning_effort"] = effort if on else None
         case "enable_thinking":
             fields |= {"enable_thinking": on, "thinking_budget": nearest_budget(thinking, settings) or None}

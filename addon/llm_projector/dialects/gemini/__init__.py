@@ -24,4 +24,6 @@ DIALECT = Dialect(
     auth="x-goog-api-key",
     takes_system_messages=False,
     takes_root_unions=True,
+    limits_parallel_calls=False,
+    searches_beside_functions=False,
 )

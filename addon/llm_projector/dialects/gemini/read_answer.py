@@ -7,6 +7,7 @@ from llm_projector.model.failure import Failure, broken_answer, failure_in
 from llm_projector.model.settings import Settings
 from llm_projector.wire.jsonio import Json
 
+CODE_PARTS = ("executableCode", "codeExecutionResult")
 _FILTER_WORDS = ("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED", "SPII", "ESCALATION", "ARMOR")
 
 
@@ -49,6 +50,8 @@ class GeminiReader(Reader):
                 self._part(part)
             if grounding := candidate.get("groundingMetadata"):
                 self._grounding |= grounding
+            if recited := candidate.get("citationMetadata"):
+                self._cite(recited.get("citationSources") or recited.get("citations") or [])
             if (reason := candidate.get("finishReason")) and reason != "FINISH_REASON_UNSPECIFIED":
                 self._finish(reason, candidate.get("finishMessage"))
         if (usage := frame.get("usageMetadata")) and "promptTokenCount" in usage:
@@ -71,12 +74,14 @@ class GeminiReader(Reader):
         if part.get("thought"):
             answer.say("reasoning", part.get("text") or "")
         if signature:
+            self._seal_text()
             proof = proof_for(part, signature)
             if proof["on"] != "text" or answer.is_open("reasoning"):
                 answer.seal(proof)
             else:
                 self._text_proof = proof
         if "functionCall" in part:
+            self._seal_text()
             self._call(part["functionCall"])
         elif "text" in part:
             if not part.get("thought"):
@@ -130,10 +135,18 @@ class GeminiReader(Reader):
         if self._text_proof:
             self.answer.close_part()
             self.answer.seal(self._text_proof)
+            self._text_proof = None
+
+    def _cite(self, sources: list[Json]) -> None:
+        for source in sources:
+            if url := source.get("uri"):
+                self.answer.cite(Citation(url, source.get("title") or ""))
 
     def _report_grounding(self) -> None:
         pages = [chunk.get("web") or {} for chunk in self._grounding.get("groundingChunks") or ()]
         sources = [Citation(page.get("uri") or "", page.get("title") or "") for page in pages]
+        if not all(pages):
+            self.lost("file citations")
         text = self.answer.open_text() if sources else ""
         for support in self._grounding.get("groundingSupports") or ():
             # The segment's own offsets count bytes, so its text is the safer guide.

@@ -1,8 +1,9 @@
 import re
+from itertools import groupby
 from typing import Any
 
 from llm_projector.dialects import reading
-from llm_projector.dialects.gemini.read_answer import code_as_text, proof_for
+from llm_projector.dialects.gemini.read_answer import CODE_PARTS, code_as_text, proof_for
 from llm_projector.dialects.reading import mapping, objects, string
 from llm_projector.model import envelope, schemas
 from llm_projector.model.conversation import (
@@ -22,6 +23,7 @@ from llm_projector.model.conversation import (
     Thinking,
     Tool,
     ToolChoice,
+    text_of,
 )
 from llm_projector.model.thinking import read_budget, read_effort
 from llm_projector.wire import jsonio
@@ -41,12 +43,14 @@ _PLACEHOLDER_SIGNATURES = (
     "context_engineering_is_the_way_to_go",
     "c2tpcF90aG91Z2h0X3NpZ25hdHVyZV92YWxpZGF0b3I=",
 )
+_ROLES: dict[str, Role] = {"model": "assistant", "assistant": "assistant", "system": "system"}
 _TRANSLATED = frozenset(
     ["model", "contents", "systemInstruction", "tools", "toolConfig", "generationConfig", "sessionId"]
 )
 _TRANSLATED_CONFIG = frozenset(
     ["maxOutputTokens", "stopSequences", "thinkingConfig", "responseMimeType", "responseSchema", "responseJsonSchema"]
 ).union(SAMPLING.values())
+_DEFAULTS = {"responseModalities": ["TEXT"], "candidateCount": 1}
 
 
 def camel(value: Any, field: str) -> Json:
@@ -66,14 +70,10 @@ def read_request(body: Json, endpoint: Endpoint) -> Conversation:
     request = camel(body.get("request") if endpoint.variant == "cloud_code" else body, "request")
     config = camel(request.get("generationConfig"), "generationConfig")
     contents = _Contents()
-    messages = [
-        contents.message(source) for source in objects(_listed(request.get("contents")), "contents", required=True)
-    ]
+    messages = contents.messages(objects(_listed(request.get("contents")), "contents", required=True))
     if system := request.get("systemInstruction"):
-        parts = (
-            [Text(system)] if isinstance(system, str) else contents.message(mapping(system, "systemInstruction")).parts
-        )
-        messages.insert(0, Message("system", list(parts), []))
+        instruction = {"parts": [{"text": system}]} if isinstance(system, str) else mapping(system, "systemInstruction")
+        messages.insert(0, Message("system", contents.messages([instruction])[0].parts, []))
     tools = [tool for source in objects(_listed(request.get("tools")), "tools") for tool in _tools(source)]
     numbers = reading.numbers(config, SAMPLING.values())
     return Conversation(
@@ -90,7 +90,7 @@ def read_request(body: Json, endpoint: Endpoint) -> Conversation:
         sampling={name: _whole(numbers[own]) for name, own in SAMPLING.items() if own in numbers},
         stop=reading.strings(config.get("stopSequences"), "stopSequences"),
         untranslatable=reading.fields_outside(request, _TRANSLATED)
-        + reading.fields_outside(config, _TRANSLATED_CONFIG),
+        + [name for name in reading.fields_outside(config, _TRANSLATED_CONFIG) if config[name] != _DEFAULTS.get(name)],
         continued="cachedContent" if request.get("cachedContent") else None,
     )
 
@@ -107,14 +107,25 @@ def _whole(number: float) -> float:
 class _Contents:
     def __init__(self) -> None:
         self._pairing = reading.Pairing()
-        self._after_model = False
 
-    def message(self, source: Json) -> Message:
-        roles: dict[str, Role] = {"model": "assistant", "assistant": "assistant", "system": "system"}
-        message = Message(roles.get(str(source.get("role")).lower(), "user"), [], [source])
-        if message.role == "assistant" and not self._after_model:
-            self._pairing.new_turn()
-        self._after_model = message.role == "assistant"
+    def messages(self, sources: list[Json]) -> list[Message]:
+        """The SDKs' chats keep each chunk of a stream as a content of its own; here they are one turn again."""
+        messages: list[Message] = []
+        for source in sources:
+            role = _ROLES.get(str(source.get("role")).lower(), "user")
+            if role != "assistant" or not messages or messages[-1].role != role:
+                messages.append(Message(role, [], []))
+                if role == "assistant":
+                    self._pairing.new_turn()
+            self._add(messages[-1], source)
+        for message in messages:
+            if message.role == "assistant" and len(message.parts) > 1:
+                message.parts = _with_texts_joined(message.parts)
+        return messages
+
+    def _add(self, message: Message, source: Json) -> None:
+        if message.source is not None:
+            message.source.append(source)
         for each in objects(_listed(source.get("parts")), "contents[].parts"):
             part = camel(each, "a part")
             signature = string(part.get("thoughtSignature"), "thoughtSignature", "")
@@ -123,7 +134,6 @@ class _Contents:
                 self._add_signed(message, part, signature)
             else:
                 message.parts.append(self._part(part))
-        return message
 
     def _add_signed(self, message: Message, part: Json, signature: str) -> None:
         thought = string(part.get("text"), "parts[].text", "") if part.get("thought") else ""
@@ -153,7 +163,7 @@ class _Contents:
             return self._result(response, part)
         if media := camel(part.get("inlineData") or part.get("fileData"), "inlineData"):
             return _media(media, part)
-        if code := code_as_text(part):
+        if code := code_as_text({kind: mapping(part.get(kind), kind) for kind in CODE_PARTS}):
             return Text(code, part)
         return Native(next(iter(part)), part) if part else Text("")
 
@@ -172,13 +182,20 @@ class _Contents:
         return Result(self._pairing.result(response.get("id"), name), [Text(text), *attached], source, name, failed)
 
 
+def _with_texts_joined(parts: list[Part]) -> list[Part]:
+    joined: list[Part] = []
+    for kind, run in groupby(parts, type):
+        alike = list(run)
+        joined += [Text(text_of(alike, ""))] if kind is Text and len(alike) > 1 else alike
+    return joined
+
+
 def _media(media: Json, source: Json) -> Part:
     media_type = string(media.get("mimeType"), "mimeType", "application/octet-stream")
     if "data" in media:
         data = string(media["data"], "inlineData.data")
-        return Media(
-            media_type, data.replace("-", "+").replace("_", "/"), source=source
-        )  # the SDKs send URL-safe base64
+        standard = data.replace("-", "+").replace("_", "/")  # the SDKs send URL-safe base64
+        return Media(media_type, standard, source=source)
     url = string(media.get("fileUri"), "fileData.fileUri")
     if url.startswith("https://generativelanguage.googleapis.com/"):
         return Native.unknown("stored file", source)

@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import zip_longest
 from urllib.parse import quote
 
 from llm_projector.dialects import writing
@@ -42,7 +43,9 @@ def write_request(conversation: Conversation, settings: Settings, notes: Notes) 
         system, turns = writing.leading_system(conversation.messages)
         fields["systemInstruction"] = {"parts": [{"text": text_of(system)}]} if system else None
     contents = writing.history(turns, lambda turn: _contents(turn, same_dialect), same_dialect=same_dialect)
-    fields["contents"] = list(map(_with_signed_call, contents)) if conversation.mending else contents
+    if conversation.mending or any(turn.source is None for turn in turns):
+        contents = [_with_signed_call(content, notes) for content in contents]
+    fields["contents"] = contents
     request = writing.compose(conversation, "gemini", fields, _ASPECTS, settings, notes)
     if conversation.wrapped:
         return wrapper | {"model": conversation.model, "request": request}
@@ -58,16 +61,16 @@ def _own_request(conversation: Conversation) -> Json:
     return writing.overlay(request, {"generationConfig": camel(request.get("generationConfig"), "config") or None})
 
 
-def _with_signed_call(content: Json) -> Json:
+def _with_signed_call(content: Json, notes: Notes) -> Json:
     """A step's first call must have a signature. When the real one is lost, this placeholder is accepted."""
     if content.get("role") == "model" and isinstance(parts := content.get("parts"), list):
         for index, part in enumerate(parts):
             if "functionCall" in part or "function_call" in part:
                 if part.get("thoughtSignature") or part.get("thought_signature"):
                     break
-                return content | {
-                    "parts": [*parts[:index], part | {"thoughtSignature": NO_SIGNATURE}, *parts[index + 1 :]]
-                }
+                notes.repaired("reasoning_placeholder")
+                signed = part | {"thoughtSignature": NO_SIGNATURE}
+                return content | {"parts": [*parts[:index], signed, *parts[index + 1 :]]}
     return content
 
 
@@ -88,10 +91,13 @@ def _response(result: Result, text: str) -> Json:
 
 
 def _model_parts(parts: list[Part], same_dialect: bool) -> list[Json]:
-    """Each signature goes back on the kind of part that it came on: the next such part, or else the last."""
+    """Each signature goes back on the kind of part that it came on: the text before it, or the next such part.
+
+    One that came late, on an empty text part, goes on the first call if that has none, and otherwise on the last part.
+    """
     written: list[Json] = []
     waiting: dict[str, str] = {}
-    for part in parts:
+    for part, following in zip_longest(parts, parts[1:]):
         if type(part) is not Reasoning:
             written.append(each := dict(_part(part, same_dialect)))
             if signature := waiting.pop("call" if type(part) is Call else "text", None):
@@ -99,6 +105,8 @@ def _model_parts(parts: list[Part], same_dialect: bool) -> list[Json]:
         elif part.seal and (signature := part.seal.proof.get("signature")):
             if (on := part.seal.proof.get("on")) == "thought":
                 written.append({"text": part.text, "thought": True, "thoughtSignature": signature})
+            elif on == "text" and type(following) is not Text and written and written[-1].keys() == {"text"}:
+                written[-1]["thoughtSignature"] = signature
             else:
                 waiting[str(on)] = signature
     for signature in waiting.values():

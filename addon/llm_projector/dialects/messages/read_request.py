@@ -59,6 +59,8 @@ def read_request(body: Json, endpoint: Endpoint) -> Conversation:
     choice = mapping(body.get("tool_choice"), "tool_choice")
     config = mapping(body.get("output_config"), "output_config")
     output = mapping(config.get("format") or body.get("output_format"), "output_config.format")
+    thinking = mapping(body.get("thinking"), "thinking")
+    translated_config = frozenset(["format", "effort"] if thinking.get("type") == "adaptive" else ["format"])
     return Conversation(
         endpoint,
         body,
@@ -69,12 +71,12 @@ def read_request(body: Json, endpoint: Endpoint) -> Conversation:
         tool_choice=_tool_choice(choice),
         parallel_calls=False if choice.get("disable_parallel_tool_use") else None,
         output=OutputFormat(mapping(output.get("schema"), "output_config.format.schema")) if output else None,
-        thinking=_thinking(mapping(body.get("thinking"), "thinking"), config.get("effort")),
+        thinking=_thinking(thinking, config.get("effort")),
         max_tokens=reading.count(body.get("max_tokens"), "max_tokens"),
         sampling=reading.numbers(body, SAMPLING),
         stop=reading.strings(body.get("stop_sequences"), "stop_sequences"),
         cache_key=string(mapping(body.get("metadata"), "metadata").get("user_id"), "metadata.user_id", ""),
-        untranslatable=reading.fields_outside(body, _TRANSLATED),
+        untranslatable=reading.fields_outside(body, _TRANSLATED) + reading.fields_outside(config, translated_config),
     )
 
 
@@ -165,7 +167,7 @@ class _Blocks:
     def _attachment(self, kind: str, source: Json, block: Json) -> Part:
         match source:
             case {"type": "base64", "media_type": str(media_type), "data": str(data)}:
-                return Media(media_type, data, name=block.get("title"), source=block)
+                return Media(media_type, data, name=string(block.get("title"), "title", ""), source=block)
             case {"type": "url", "url": str(url)}:
                 return Media.at(url, "image/*" if kind == "image" else "application/pdf", block)
             case {"type": "text", "data": content} | {"type": "content", "content": content}:

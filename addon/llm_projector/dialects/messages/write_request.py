@@ -24,11 +24,12 @@ from llm_projector.wire.jsonio import Json
 _DEFAULT_MAX_TOKENS = 32_000  # generous, because thinking counts against it
 _SMALLEST_BUDGET, _DEFAULT_BUDGET = 1024, 8192
 _MEDIA_TYPES = ("image/jpeg", "image/png", "image/gif", "image/webp", "application/pdf")
-_CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}
 
 
 def takes_media(media: Media) -> bool:
-    return media.media_type in _MEDIA_TYPES or (media.kind == "image" and media.is_on_the_web)
+    if media.data is None:
+        return media.is_on_the_web and (media.kind == "image" or media.media_type in _MEDIA_TYPES)
+    return media.media_type in _MEDIA_TYPES
 
 
 def write_request(conversation: Conversation, settings: Settings, notes: Notes) -> Json:
@@ -45,7 +46,9 @@ def write_request(conversation: Conversation, settings: Settings, notes: Notes) 
         system, turns = writing.leading_system(conversation.messages)
         fields["system"] = _blocks(system, same_dialect=False) or None
         fields["messages"] = writing.history(turns, write, same_dialect=False)
-        if settings.cache_markers:
+        if turns and turns[-1].role == "assistant":
+            _trim_prefill(fields["messages"][-1]["content"])
+        if settings.cache_markers is not False:
             _mark_for_caching(fields["system"] or [])
             _mark_for_caching(fields["messages"][-1]["content"] if turns else [])
     if not same_dialect or conversation.stream != bool(conversation.source.get("stream")):
@@ -69,9 +72,15 @@ def _without_deferral(holder: Json) -> Json:
     return holder
 
 
+def _trim_prefill(blocks: list[Json]) -> None:
+    """The start of an answer may not end in white space."""
+    if blocks and blocks[-1]["type"] == "text":
+        blocks[-1]["text"] = blocks[-1]["text"].rstrip()
+
+
 def _mark_for_caching(blocks: list[Json]) -> None:
     if blocks and "thinking" not in blocks[-1]["type"]:
-        blocks[-1] |= _CACHE_MARKER
+        blocks[-1] |= writing.CACHE_MARKER
 
 
 def _messages(message: Message, *, same_dialect: bool) -> list[Json]:
@@ -93,7 +102,7 @@ def _block(part: Part, *, same_dialect: bool) -> Json:
         case Result():
             content = _blocks(part.parts, same_dialect=same_dialect)
             result: Json = {"type": "tool_result", "tool_use_id": part.call_id, "content": content or ""}
-            return result | {"is_error": True} if part.is_error else result
+            return result | {"content": content or "Error", "is_error": True} if part.is_error else result
         case Reasoning(seal=seal):
             proof = seal.proof if seal else {}
             if "data" in proof:
@@ -102,7 +111,9 @@ def _block(part: Part, *, same_dialect: bool) -> Json:
         case Media(url=str(url)):
             return {"type": part.kind, "source": {"type": "url", "url": url}}
         case Media():
-            return {"type": part.kind, "source": {"type": "base64", "media_type": part.media_type, "data": part.data}}
+            titled = {"title": part.name} if part.name and part.kind == "document" else {}
+            source = {"type": "base64", "media_type": part.media_type, "data": part.data}
+            return {"type": part.kind, "source": source} | titled
     return {"type": "text", "text": part.text}
 
 

@@ -19,4 +19,5 @@ DIALECT = Dialect(
     fold=fold,
     error_body=error_body,
     takes_media=lambda media: media.kind == "image" and media.data is not None,
+    limits_parallel_calls=False,
 )

@@ -52,7 +52,9 @@ class PartEvents:
         self._text_stem, self._part_stem, numbered_by, self._field = _PARTS[kind]
         self._place = {"item_id": item_id, "output_index": output_index, numbered_by: position}
         self._logprobs: Json = {"logprobs": []} if kind == "output_text" else {}
-        self._empty: Json = {"type": kind, self._field: ""} | ({"annotations": []} if kind == "output_text" else {})
+        self._empty: Json = {"type": kind, self._field: ""} | (
+            {"annotations": [], "logprobs": []} if self._logprobs else {}
+        )
 
     def added(self) -> Json:
         return event(f"{self._part_stem}.added", **self._place, part=self._empty)

@@ -8,11 +8,13 @@ from llm_projector.wire.jsonio import Json
 
 
 class ItemIds:
-    def __init__(self, settings: Settings, notes: Notes) -> None:
+    def __init__(self, settings: Settings, notes: Notes, *, streaming: bool) -> None:
         wanted = settings.repair_item_ids
         switches = wanted if isinstance(wanted, list) else ["prefix", "restore"] if wanted else []
         self._prefix, self._restore = "prefix" in switches, "restore" in switches
-        self._restore_if_needed = wanted is None
+        # The OpenAI SDK raises when a streamed item closes under another id, or under that of another item.
+        self._restore_if_needed = wanted is None and not settings.placeholder_item_ids
+        self._must_differ = streaming and (self._restore_if_needed or wanted is True)
         self._placeholders: dict[str, list[str]] = {
             str(kind): listed for kind, listed in settings.placeholder_item_ids.items()
         }
@@ -20,6 +22,7 @@ class ItemIds:
         self._token = ids.token()
         self._first: dict[tuple[int, str], str] = {}
         self._replaced: dict[tuple[int, object], str] = {}
+        self._index_of: dict[object, int] = {}
 
     def in_item(self, index: int, item: Json, *, closing: bool = False) -> Json:
         kind, given = item.get("type"), item.get("id")
@@ -27,10 +30,11 @@ class ItemIds:
             return item
         item_id, first = given, self._first.get((index, kind))
         if closing and self._restore_if_needed and first not in (None, given):
-            self._restore = True  # the OpenAI SDK raises when an item closes under another id
+            self._restore = (index, given) not in self._replaced or self._restore
+        is_taken = self._must_differ and not first and given and self._index_of.setdefault(given, index) != index
         if self._restore and first:
             item_id = first
-        elif self._is_unusable(kind, given):
+        elif is_taken or (index, given) in self._replaced or (self._is_unusable(kind, given) and (given or not first)):
             item_id = f"{ID_PREFIXES[kind]}{self._token}_{index}"
         if item_id:
             self._first.setdefault((index, kind), item_id)

@@ -67,6 +67,7 @@ def read_request(body: Json, endpoint: Endpoint) -> Conversation:
         for tool in tools:  # only OpenAI can run that search, so elsewhere all that it would find is shown
             tool.deferred = False
     reasoning = mapping(body.get("reasoning"), "reasoning")
+    text = mapping(body.get("text"), "text")
     return Conversation(
         endpoint,
         body,
@@ -76,12 +77,12 @@ def read_request(body: Json, endpoint: Endpoint) -> Conversation:
         tools=tools,
         tool_choice=_tool_choice(body.get("tool_choice"), tools),
         parallel_calls=body.get("parallel_tool_calls"),
-        output=_output(mapping(mapping(body.get("text"), "text").get("format"), "text.format")),
+        output=_output(mapping(text.get("format"), "text.format")),
         thinking=read_effort(reasoning.get("effort")) or (Thinking() if reasoning.get("summary") else None),
         max_tokens=reading.count(body.get("max_output_tokens"), "max_output_tokens"),
         sampling=reading.numbers(body, SAMPLING),
         cache_key=string(body.get("prompt_cache_key"), "prompt_cache_key", ""),
-        untranslatable=reading.fields_outside(body, _TRANSLATED),
+        untranslatable=reading.fields_outside(body, _TRANSLATED) + reading.fields_outside(text, frozenset(["format"])),
         continued=history.stored
         or next((key for key in ("previous_response_id", "conversation") if body.get(key)), None),
         tools_in_history=bool(history.tools),
@@ -217,7 +218,10 @@ def _tools(sources: list[Json], namespace: str | None = None) -> list[Tool]:
     for source in sources:
         kind = string(source.get("type"), "tools[].type", "function")
         if kind == "namespace" and namespace is None:
-            tools += _tools(objects(source.get("tools"), "tools[].tools"), string(source.get("name"), "tools[].name"))
+            members = _tools(objects(source.get("tools"), "tools[].tools"), string(source.get("name"), "tools[].name"))
+            if members and (about := string(source.get("description"), "tools[].description", "")):
+                members[0].description = f"{about}\n\n{members[0].description}"
+            tools += members
             continue
         if kind == "function":
             tool = reading.function_tool(source, source.get("parameters"), source)
@@ -242,7 +246,7 @@ def _tool_choice(choice: Any, tools: list[Tool]) -> ToolChoice:
             named = (tool.get("name") or tool.get("type") for tool in objects(allowed, "tool_choice.tools"))
             return reading.choose_among(tools, map(str, named), required=choice.get("mode") == "required")
         case {"type": "function" | "custom", "name": str(name)}:
-            return ToolChoice("required", name, choice.get("namespace"))
+            return ToolChoice("required", name, string(choice.get("namespace"), "tool_choice.namespace", "") or None)
     return ToolChoice()
 
 

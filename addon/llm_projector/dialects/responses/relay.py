@@ -13,7 +13,7 @@ class ResponsesRelay(Relay):
 
     def __init__(self, asked: Conversation, reader: Reader, *, routed: bool) -> None:
         super().__init__(asked, reader, routed=routed)
-        self._ids = ItemIds(self.settings, self.notes)
+        self._ids = ItemIds(self.settings, self.notes, streaming=asked.stream)
         self._response: Json = {}
         self._opened: dict[int, Json] = {}
         self._closed: dict[int, Json] = {}

@@ -137,10 +137,9 @@ def _content(part: Prose) -> Json:
 
 
 def _usage(usage: Usage) -> Json:
-    written = {"cache_write_tokens": usage.cache_written} if usage.cache_written else {}
     return {
         "input_tokens": usage.input,
-        "input_tokens_details": {"cached_tokens": usage.cached} | written,
+        "input_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": usage.cache_written},
         "output_tokens": usage.output,
         "output_tokens_details": {"reasoning_tokens": usage.reasoning},
         "total_tokens": usage.input + usage.output,

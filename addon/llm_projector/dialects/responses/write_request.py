@@ -87,7 +87,7 @@ class _Items:
         written = [self._result(part) for part in message.parts if type(part) is Result]
         content = []
         for part in message.parts:
-            if type(part) is Native and part.source and not part.source.get("type", "").startswith("input_"):
+            if type(part) is Native and part.source and not str(part.source.get("type")).startswith("input_"):
                 written.append(part.source)
             elif type(part) is not Result:
                 content.append(self._content(part))
@@ -100,14 +100,17 @@ class _Items:
         while parts and type(parts[-1]) is Reasoning:  # reasoning is refused without the item that followed it
             parts = parts[:-1]
         written: list[Json] = []
+        # An item's id ties it to the reasoning that preceded it, which the provider would then miss.
+        keeps_ids = any(type(part) is Reasoning for part in parts)
         for part in parts:
             if self._same_dialect and part.source:
-                written.append(part.source)
+                written.append(
+                    part.source if keeps_ids or type(part) is Native else writing.overlay(part.source, {"id": None})
+                )
             elif type(part) is Call:
                 written.append(items.write_call(part))
             elif type(part) is Text:
-                content = [{"type": "output_text", "text": part.text, "annotations": []}]
-                written.append({"type": "message", "role": "assistant", "content": content})
+                written.append({"type": "message", "role": "assistant", "content": part.text})
             elif type(part) is Reasoning:
                 written += self._reasoning(part)
         return written
