@@ -61,10 +61,14 @@ def without_nulls(mapping: Json) -> Json:
 
 
 def _may_hold_long_number(data: bytes) -> bool:
-    # Every fourth byte is enough to clear most bodies: 19 digits in a row leave four in a row there.
-    if len(data) > 4096 and data[::4].translate(_DIGITS_AS_ZERO).find(b"0000") < 0:
-        return False
-    return data.translate(_DIGITS_AS_ZERO).find(_LONG_NUMBER) >= 0
+    if len(data) <= 4096:
+        return data.translate(_DIGITS_AS_ZERO).find(_LONG_NUMBER) >= 0
+    # Every fourth byte shows where to look: 19 digits in a row leave four in a row there.
+    sample, at = data[::4].translate(_DIGITS_AS_ZERO), -1
+    while (at := sample.find(b"0000", at + 1)) >= 0:
+        if _may_hold_long_number(data[max(4 * at - 3, 0) : 4 * at + len(_LONG_NUMBER)]):
+            return True
+    return False
 
 
 def _loads_exactly(data: bytes) -> Any:
