@@ -36,7 +36,9 @@ def is_gone(process):
     return True
 
 
-def test_a_client_is_served_with_fallback_and_its_use_is_summed_up(command, provider):
+def test_a_first_run_serves_the_client_with_fallback_and_sums_up_its_use(command, provider):
+    for file in command.config.parent.glob("mitmproxy-*"):
+        file.unlink()
     command.env["NO_PROXY"] = ".anthropic.com"
     provider.script(
         Answer("First", usage=Usage(1000, 20, 0, 0)),

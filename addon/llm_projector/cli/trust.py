@@ -30,7 +30,10 @@ def roots(environment: Mapping[str, str], *more: Path) -> str:
 
 def bundle(ca: Path, environment: Mapping[str, str]) -> Path:
     """Kept beside the CA and named by its content, so that shells with different roots never overwrite each other's."""
-    content = roots(environment, ca).encode()
+    source = ca if ca.exists() else ca.with_name("mitmproxy-ca.pem")  # a CA of the user's own is this one file
+    if not os.access(source, os.R_OK):
+        raise CommandError(f"cannot read the proxy's certificate, {ca}")
+    content = roots(environment, source).encode()
     path = ca.with_name(f"projector-bundle-{hashlib.sha256(content).hexdigest()[:12]}.pem")
     if not path.exists():
         draft = path.with_suffix(f".{os.getpid()}")

@@ -1,5 +1,6 @@
 """What a proxy does besides when the `llm-projector` command started it."""
 
+import asyncio
 import json
 import logging
 import os
@@ -40,6 +41,9 @@ class Supervised:
         if ctx.options.termlog_verbosity != "debug":  # or four lines about connections surround each of ours
             logging.getLogger("mitmproxy.proxy.server").setLevel(logging.WARNING)
         threading.Thread(target=_end_with_parent, daemon=True).start()
+        asyncio.get_running_loop().call_soon(self._announce)  # on a first start, a later `running` hook makes the CA
+
+    def _announce(self) -> None:
         ports = [server.listen_addrs[0][1] for server in ctx.master.addons.get("proxyserver").servers]
         ready = Path(ctx.options.projector_ready_file)
         draft = ready.with_suffix(".draft")
