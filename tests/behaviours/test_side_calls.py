@@ -49,19 +49,24 @@ to = "deepseek/deepseek-v4-pro"
 
 
 def proxy_with(config, provider):
-    with Proxy(config, provider=provider, env={"DEEPSEEK_API_KEY": PROVIDER_KEY}) as proxy:
-        yield proxy
+    with Proxy(config, provider=provider, env={"DEEPSEEK_API_KEY": PROVIDER_KEY}) as proxy, RawClient(proxy) as client:
+        yield proxy, client.http
         assert "has a bug" not in proxy.log.text and "Traceback" not in proxy.log.text
 
 
 @pytest.fixture(scope="module")
-def catch_all_proxy(running_provider):
+def catch_all(running_provider):
     yield from proxy_with(EVERYTHING, running_provider)
 
 
 @pytest.fixture(scope="module")
-def narrow_proxy(running_provider):
+def narrow(running_provider):
     yield from proxy_with(SOME, running_provider)
+
+
+@pytest.fixture(scope="module")
+def catch_all_proxy(catch_all):
+    return catch_all[0]
 
 
 @pytest.fixture(scope="module")
@@ -77,18 +82,16 @@ def sdks(routed_sdks, provider):
 
 
 @pytest.fixture
-def everything(catch_all_proxy, provider):
+def everything(catch_all, provider):
     """A client under a `*` route. Nothing that it sends may reach a vendor."""
-    with RawClient(catch_all_proxy) as client:
-        yield client.http
+    yield catch_all[1]
     assert not provider.requests
 
 
 @pytest.fixture
-def some(narrow_proxy, provider):
+def some(narrow, provider):
     provider.always(Reply.json({"from": "the vendor"}))
-    with RawClient(narrow_proxy) as client:
-        yield client.http
+    return narrow[1]
 
 
 def count(http, content, model="claude-opus-5", **fields):
@@ -144,10 +147,9 @@ def test_a_wrapped_gemini_prompt_is_counted(some, provider, url, wrapper):
     assert not provider.requests
 
 
-def test_a_count_includes_the_stored_turns_that_it_continues(narrow_proxy, some, provider):
+def test_a_count_includes_the_stored_turns_that_it_continues(some, provider):
     provider.script(Answer("x" * 4000))
-    with RawClient(narrow_proxy) as client:
-        previous = client.post("responses", "gpt-5", stream=False).json()["id"]
+    previous = some.post(f"{OPENAI}/responses", json=request_body("responses", "gpt-5", False)).json()["id"]
     body = {"model": "gpt-5", "previous_response_id": previous, "input": "Go on."}
     assert some.post(f"{OPENAI}/responses/input_tokens", json=body).json()["input_tokens"] > 1000
     lost = some.post(f"{OPENAI}/responses/input_tokens", json=body | {"previous_response_id": "resp_gone"})
