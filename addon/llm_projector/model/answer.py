@@ -108,6 +108,8 @@ class Answer:
 
     def say(self, kind: ProseKind, text: str) -> None:
         if text:
+            if type(text) is not str:
+                raise broken_answer("its text is not a string")
             if (part := self._open) is None or part.kind != kind:
                 self._start(kind)
             self._pieces.append(text)
@@ -247,13 +249,13 @@ class Answer:
 
     def _release(self, draft: Draft) -> None:
         call = draft.call
-        if not call.name:
+        if not (call.name and isinstance(call.name, str)):
             raise broken_answer("a tool call has no name")
         if isinstance(call.arguments, str):
             call.arguments = "".join(draft.pieces)
         if draft.parsed is None and call.kind != "freeform":
             draft.parsed = self._parse_at_last(call)
-        if not call.id:
+        if not (call.id and isinstance(call.id, str)):
             call.id = "call_" + ids.token()
         draft.released = True
         self.close_part()

@@ -53,9 +53,9 @@ class ReasoningMemory:
 
 
 def _is_unsealed(message: Message) -> bool:
-    return not any(
-        type(part) is Reasoning and part.seal and part.seal.issuer and part.seal.proof for part in message.parts
-    )
+    """A proof from a Chat client does not count: it names no issuer, and may be only the last piece of a stream."""
+    seals = [part.seal for part in message.parts if type(part) is Reasoning and part.seal]
+    return not any(seal.proof and (seal.issuer or seal.dialect != "chat") for seal in seals)
 
 
 def _restored(message: Message, kept: _Remembered) -> Message:

@@ -18,7 +18,7 @@ def unfold(body: Json) -> list[Json]:
 
 
 def _as_delta(choice: Json) -> Json:
-    delta = dict(choice.get("message") or choice.get("delta") or {})
+    delta = {**(choice.get("message") or choice.get("delta") or {})}
     if calls := delta.get("tool_calls"):
         delta["tool_calls"] = [call | {"index": index} for index, call in enumerate(calls)]
     return {key: value for key, value in choice.items() if key != "message"} | {"delta": delta}

@@ -53,7 +53,7 @@ class GeminiReader(Reader):
             if recited := candidate.get("citationMetadata"):
                 self._cite(recited.get("citationSources") or recited.get("citations") or [])
             if (reason := candidate.get("finishReason")) and reason != "FINISH_REASON_UNSPECIFIED":
-                self._finish(reason, candidate.get("finishMessage"))
+                self._finish(str(reason), candidate.get("finishMessage"))
         if (usage := frame.get("usageMetadata")) and "promptTokenCount" in usage:
             self.answer.usage = _usage(usage)
 

@@ -107,7 +107,7 @@ class _History:
         self._joinable: Message | None = None
 
     def add(self, item: Json) -> None:
-        kind = item.get("type") or ("message" if "role" in item else "item_reference")
+        kind = string(item.get("type"), "input[].type", "") or ("message" if "role" in item else "item_reference")
         if kind == "message":
             self._message(item)
         elif kind in ("function_call_output", "custom_tool_call_output"):
@@ -118,7 +118,7 @@ class _History:
         elif items.is_client_call(item):
             self._join("assistant", items.read_call(item), item)
         else:
-            self._rare(string(kind, "input[].type"), item)
+            self._rare(kind, item)
 
     def _message(self, item: Json) -> None:
         role, parts = item.get("role"), _content(item.get("content"))
