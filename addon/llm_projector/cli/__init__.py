@@ -8,7 +8,7 @@ from llm_projector.cli.errors import CommandError, tell
 from llm_projector.routing.validation import ConfigError
 
 # Each is a module with `add_arguments(parser)` and `main(args) -> int`, whose docstring is its help.
-_COMMANDS = ("run", "serve", "env", "check")
+_COMMANDS = ("run", "serve", "env", "check", "record", "replay", "demo")
 _INTERRUPTED = 130
 
 
