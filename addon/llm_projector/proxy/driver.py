@@ -8,6 +8,7 @@ from mitmproxy import http
 from mitmproxy.proxy import events, layer
 from mitmproxy.proxy.layers.http import HttpStream
 
+from llm_projector import limits
 from llm_projector.exchange.exchange import Exchange
 from llm_projector.proxy import flows
 from llm_projector.proxy.leg import Leg, Release
@@ -37,7 +38,9 @@ class Driver:
 
     @property
     def deadline(self) -> float:
-        return self._lingers_until if self.exchange.done else self.exchange.deadline
+        if self.exchange.done:
+            return self._lingers_until
+        return 0 if self._leg is None and self.exchange.attempt else self.exchange.deadline
 
     @property
     def is_finished(self) -> bool:
@@ -62,6 +65,8 @@ class Driver:
         if leg and leg.attempt is not exchange.attempt:
             yield from self._release(leg, now)
         if self._leg is None and exchange.attempt:
+            if len(exchange.attempt.prepared.request.body) > limits.MIB and not on_time:
+                return  # other streams get a turn between translating a large request and encrypting it
             self._leg = leg = self._layer.new_leg(exchange.attempt, self)
             self._has_responded = False
             yield from self._layer.event_to_child(leg, events.Start())

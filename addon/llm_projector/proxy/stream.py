@@ -14,9 +14,10 @@ from llm_projector import limits, side
 from llm_projector.dialects import DIALECTS
 from llm_projector.exchange import intake, session
 from llm_projector.exchange.exchange import Exchange
-from llm_projector.exchange.messages import Origin, Reply, Request
+from llm_projector.exchange.messages import NOWHERE, Origin, Reply, Request
 from llm_projector.exchange.outlets import error_reply
 from llm_projector.model.conversation import Endpoint
+from llm_projector.model.failure import Failure
 from llm_projector.proxy import flows, socket
 from llm_projector.proxy.driver import Driver, Output
 from llm_projector.routing.endpoints import recognise
@@ -100,6 +101,9 @@ class ClientStream(h.HttpStream):
             yield from self._reply(socket.accept(request))
         elif reply := side.answer(request, shared):
             yield from self._reply(reply)
+        elif request.origin.host == NOWHERE:
+            failure = Failure(404, "llm-projector does not serve this path.", "not_found")
+            yield from self._reply(error_reply(DIALECTS["chat"], failure))
         else:
             return (yield from super().make_server_connection())
         return False

@@ -159,7 +159,7 @@ def _url(url: str, where: str) -> str:
 
 def _route(written: Any, where: str, providers: dict[str, Provider]) -> Route:
     table = checked_table(written, _ROUTE_KEYS, where)
-    if not table.get("to") or not (table.get("model") or table.get("host")):
+    if not _listed(table.get("to", ())) or not (table.get("model") or table.get("host")):
         raise ConfigError(f'{where} needs `model`, a glob, and `to`: "provider/model", "provider" or a list of those')
     targets = []
     for target in _listed(table["to"]):

@@ -1,7 +1,7 @@
 """Checks configuration values against the types of the settings, and says in one line what is allowed."""
 
 import difflib
-import math
+import json
 import re
 from collections.abc import Iterable
 from types import NoneType, UnionType
@@ -11,7 +11,8 @@ from llm_projector.model.settings import Settings
 
 SETTING_TYPES: dict[str, Any] = get_type_hints(Settings)
 
-_WORDS = {bool: "true or false", int: "a whole number", float: "a number of seconds above 0", str: "a string"}
+_MOST_SECONDS = 7 * 24 * 3600
+_WORDS = {bool: "true or false", int: "a whole number", float: "seconds, above 0 and at most a week", str: "a string"}
 _HEADER_NAME, _HEADER_VALUE = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII), re.compile(r"[ -~]*")
 
 
@@ -42,6 +43,10 @@ def checked_table(table: Any, types: dict[str, Any], where: str) -> dict[str, An
     for name, value in checked.get("headers", {}).items():
         if not (_HEADER_NAME.fullmatch(name) and _HEADER_VALUE.fullmatch(value)):
             raise ConfigError(f"{where}.headers: {name!r} must be a header name with a value of printable ASCII")
+    try:
+        json.dumps(checked.get("extra_body"), allow_nan=False)
+    except (TypeError, ValueError):
+        raise ConfigError(f"{where}.extra_body must hold only what JSON can: no dates, inf or nan") from None
     return checked
 
 
@@ -74,7 +79,7 @@ def _fitted(value: Any, wanted: Any) -> Any:
 
 def _is_scalar(value: Any, wanted: Any) -> bool:
     if wanted is float:
-        return type(value) in (int, float) and 0 < value < math.inf
+        return type(value) in (int, float) and 0 < value <= _MOST_SECONDS
     return type(value) is wanted and (wanted is not int or value >= 0)
 
 

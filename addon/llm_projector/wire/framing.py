@@ -47,10 +47,10 @@ class Splitter:
 class _LineSplitter(Splitter):
     def _lines(self, chunk: bytes) -> list[bytes]:
         if self._rest:
-            if b"\n" not in chunk and b"\r" not in chunk:
-                self._hold(chunk)
-                return []
+            ends_a_line = chunk.find(b"\n") >= 0 or chunk.find(b"\r") >= 0 or self._rest.endswith(b"\r")
             self._hold(chunk)
+            if not ends_a_line:
+                return []
             chunk = bytes(self._rest)
             self._rest.clear()
         lines = chunk.splitlines(keepends=True)
