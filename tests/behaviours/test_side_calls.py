@@ -8,6 +8,7 @@ import ollama
 import pytest
 from backports import zstd
 
+from llm_projector.exchange.messages import NOWHERE
 from tests.support import PROVIDER_KEY
 from tests.support.answers import Answer
 from tests.support.clients import Sdks
@@ -222,6 +223,12 @@ def test_ollamas_probes_are_answered_at_its_local_address(everything, catch_all_
 def test_another_local_server_is_left_alone(catch_all_proxy, provider):
     provider.script(Reply.json({"version": "of a web app"}))
     assert httpx.get(f"{provider.url}/api/version", proxy=catch_all_proxy.url).json() == {"version": "of a web app"}
+
+
+def test_the_proxys_own_base_url_lists_a_name_for_each_route_and_passes_nothing_on(some, provider):
+    names = [model["id"] for model in some.get(f"http://{NOWHERE}/v1/models").json()["data"]]
+    assert names == ["claude-deepseek-v4-pro", "gpt-qwen3:8b", "gemini-3deepseek-v4-pro"]
+    assert not provider.requests
 
 
 def windows(response, visibility):

@@ -6,9 +6,8 @@ from collections.abc import Callable
 
 from llm_projector.dialects import DIALECTS
 from llm_projector.exchange.exchange import where
-from llm_projector.exchange.messages import Reply, Request
+from llm_projector.exchange.messages import NOWHERE, Reply, Request
 from llm_projector.exchange.outlets import error_reply
-from llm_projector.exchange.report import printable
 from llm_projector.exchange.shared import Shared
 from llm_projector.model.failure import Failure
 from llm_projector.side import accounts, codex, model_lists, ollama, tokens
@@ -34,7 +33,8 @@ def recognises(port: int, path: str) -> bool:
 
 def answer(request: Request, shared: Shared) -> Reply | None:
     """None lets the request pass through."""
-    if not shared.router.routes_at(request.origin.host):
+    host = request.origin.host
+    if host != NOWHERE and not shared.router.routes_at(host):
         return None
     call = SideCall(request, shared)
     try:
@@ -57,5 +57,4 @@ def _refusal(call: SideCall) -> Reply | None:
     message = (
         f"llm-projector does not serve {call.method} {call.path[:200]}, and {routed} is routed away from this host."
     )
-    logger.debug("%s", printable(message))
     return error_reply(DIALECTS[call.dialect], Failure(404, message, "not_found"))

@@ -6,7 +6,7 @@ from functools import cached_property
 from urllib.parse import parse_qs, unquote
 
 from llm_projector.exchange import credentials, intake
-from llm_projector.exchange.messages import Request
+from llm_projector.exchange.messages import NOWHERE, Request
 from llm_projector.exchange.shared import Shared
 from llm_projector.exchange.upstream import goes_to_clients_host
 from llm_projector.model.failure import Failure
@@ -88,7 +88,8 @@ class SideCall:
 
     @property
     def all_is_routed(self) -> bool:
-        return self.shared.router.catch_all(self.host) is not None and self.is_routed("*")
+        """The proxy's own base URL has no vendor behind it, whatever the routes are."""
+        return self.host == NOWHERE or (self.shared.router.catch_all(self.host) is not None and self.is_routed("*"))
 
 
 def models_in(body: Json) -> list[str]:

@@ -55,6 +55,7 @@ def _entry(model: Offer, priority: int, visibility: str) -> Json:
         "truncation_policy": {"mode": "tokens", "limit": min(_TOOL_OUTPUT_TOKENS, window // 8)},
         "input_modalities": ["text", *["image"] * model.settings.images],
         "supported_reasoning_levels": [{"effort": effort, "description": f"Effort: {effort}"} for effort in efforts],
+        "default_reasoning_level": next((effort for effort in ("medium", "high", *efforts) if effort in efforts), None),
         "support_verbosity": False,
         "shell_type": "unified_exec",
         "apply_patch_tool_type": "freeform",

@@ -37,7 +37,7 @@ def answer(call: SideCall) -> Reply | None:
     if call.method != "POST" or not (dialect := dialect_counted_at(call.path)):
         return None
     model = call.model_in_path or _model_in_body(call)
-    if not (call.is_routed(model) if model else call.all_is_routed):
+    if not (call.all_is_routed or call.is_routed(model)):
         return None
     asked = DIALECTS[dialect].read_request(_prompt(call, dialect), Endpoint(dialect, model=model or "?"))
     if asked.continued:
