@@ -144,6 +144,20 @@ def test_items_that_share_an_id_get_their_own_in_a_stream(wire):
     assert len(set(closed)) == 3
 
 
+def test_responses_events_without_indexes_are_placed_by_their_item(wire):
+    sent = Answer(Reasoning("t", None), "Sunny.", Call(arguments=OSLO)).events("responses")
+    sent.sort(key=lambda event: event["type"] in ("response.output_item.done", "response.completed"))
+    bare = [{key: value for key, value in event.items() if not key.endswith("_index")} for event in sent]
+    assert wire.events("responses", "responses-model", streamed("responses", *bare)) == sent
+    message = wire.answer("ollama", "responses-model", streamed("responses", *bare))["message"]
+    assert (message["thinking"], message["content"], len(message["tool_calls"])) == ("t", "Sunny.", 1)
+
+
+def test_a_chat_client_is_told_the_role_once(wire):
+    chunks = wire.events("chat", "chat-model", chat_stream(*({"role": "assistant", "content": each} for each in "ab")))
+    assert [chunk["choices"][0]["delta"].get("role") for chunk in chunks] == ["assistant", None, None]
+
+
 def test_gemini_gets_an_array_of_whole_calls_unless_it_asks_for_sse(wire):
     wire.provider.script(Answer(Call(arguments=OSLO)))
     address, body = url("gemini", "chat-model", True).removesuffix("?alt=sse"), request_body("gemini", "", True)

@@ -51,6 +51,9 @@ class ChatRelay(Relay):
             if not delta.get("role"):
                 self.notes.repaired("missing_role")
                 delta = delta | {"role": "assistant"}
+        elif delta.get("role"):  # OpenAI's Python SDK would join it to the first
+            self.notes.repaired("repeated_role")
+            delta = {key: value for key, value in delta.items() if key != "role"}
         if self.routed and type(delta.get("content")) is list:  # its own vendor's client expects the list
             self.notes.repaired("content_parts")
             thought = reasoning_in(delta)[1]

@@ -2,6 +2,7 @@ from dataclasses import dataclass, field
 
 from llm_projector.dialects.base import LOST_IMAGE, Reader
 from llm_projector.dialects.responses import items
+from llm_projector.dialects.responses.places import Places
 from llm_projector.dialects.responses.wholeness import Wholeness
 from llm_projector.model.answer import Answer, Draft, Finish, ProseKind, Search, Usage
 from llm_projector.model.conversation import Citation
@@ -35,9 +36,12 @@ class ResponsesReader(Reader):
         super().__init__(answer, settings, translating=translating)
         self._items: dict[int, _Item] = {}
         self._wholeness = Wholeness()
+        self._places = Places()
 
     def read(self, frame: Json) -> None:
         kind = frame.get("type") or ""
+        if "output_index" not in frame:
+            frame = self._places.placed(frame)
         if prose := _TEXT_DELTAS.get(kind):
             self._item(frame).streamed.append(text := frame["delta"])
             self.answer.say(prose, text)

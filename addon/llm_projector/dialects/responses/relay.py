@@ -2,6 +2,7 @@ from llm_projector.dialects.base import Reader, Relay
 from llm_projector.dialects.responses import events, items
 from llm_projector.dialects.responses.events import TERMINALS, PartEvents, event
 from llm_projector.dialects.responses.item_ids import ItemIds
+from llm_projector.dialects.responses.places import Places
 from llm_projector.model import ids
 from llm_projector.model.answer import Prose
 from llm_projector.model.conversation import Conversation
@@ -14,6 +15,7 @@ class ResponsesRelay(Relay):
     def __init__(self, asked: Conversation, reader: Reader, *, routed: bool) -> None:
         super().__init__(asked, reader, routed=routed)
         self._ids = ItemIds(self.settings, self.notes, streaming=asked.stream)
+        self._places = Places()
         self._response: Json = {}
         self._opened: dict[int, Json] = {}
         self._closed: dict[int, Json] = {}
@@ -21,7 +23,9 @@ class ResponsesRelay(Relay):
         self._ended = False
 
     def mend(self, frame: Json) -> list[Json] | None:
-        kind = frame.get("type")
+        given, kind = frame, frame.get("type")
+        if "output_index" not in given and (frame := self._places.placed(given)) is not given:
+            self.notes.repaired("missing_indexes")
         if kind in ("response.output_item.added", "response.output_item.done"):
             frames = self._item_event(frame) if frame.get("item") else [frame]
         elif "output_index" in frame:
@@ -30,8 +34,11 @@ class ResponsesRelay(Relay):
             frames = self._terminal(frame)
         else:
             self._response = frame.get("response") or self._response
-            return None
-        return None if frames == [frame] else frames
+            if kind != "response.created" or "output" in self._response:
+                return None
+            self.notes.repaired("missing_indexes")
+            frames = [frame | {"response": self._response | {"output": []}}]
+        return None if frames == [given] else frames
 
     def is_failed_ending(self, frame: Json) -> bool:
         return frame.get("type") == "response.failed"
