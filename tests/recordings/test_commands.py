@@ -90,6 +90,8 @@ def test_a_recording_has_no_credentials_and_replays_its_reset(start, tmp_path, r
     assert all(kept in text for kept in ("My shell says [redacted]", "?beta=true", "x-request-id"))
     assert stat.S_IMODE((tmp_path / "bug.har").stat().st_mode) == 0o600
 
+    for certificate in (tmp_path / ".mitmproxy").glob("mitmproxy-*"):  # as on a machine that has never run it
+        certificate.unlink()
     (tmp_path / ".mitmproxy" / "projector.toml").write_text("not even TOML")
     status, output = finished(start("replay", "bug.har", *client(request("messages", "claude-opus-5"))))
 

@@ -106,6 +106,8 @@ def _as_marked(calls: list[tuple[Entry, Conversation]]) -> list[Recorded]:
         # A recorder that was killed may have left a provider's entry without its client's.
         exchange = exchanges.setdefault(str(entry.ours.get("exchange")), _begun(entry, asked))
         if entry.ours.get("role") != "client":
+            if not exchange.cue.prompt:  # it came in an earlier turn, which the proxy stored
+                exchange.cue = Cue.of(asked)
             exchange.takes.append(_take(exchange, entry, asked))
     return list(exchanges.values())
 

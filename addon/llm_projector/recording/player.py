@@ -31,8 +31,10 @@ class Player:
         """With the number of an exchange, requests there are answered from it alone, whatever they ask."""
         return "http://{}:{}/{}/{}/v1".format(*self.address, self._speakers.index(speaker), number or 0)
 
-    async def start(self) -> asyncio.Server:
-        return await asyncio.start_server(self._serve, sock=self._listener)
+    async def play(self) -> None:
+        """Until it is cancelled."""
+        with closing(await asyncio.start_server(self._serve, sock=self._listener)):
+            await asyncio.Future()
 
     def _choose(self, path: str, body: bytes) -> Take:
         """The closest take, and among equals the next in turn: a retry then gets what the retry got."""
