@@ -61,3 +61,11 @@ def test_an_agent_that_is_logged_in_works_without_its_vendor(job_for, agent, hos
     job.assert_done()
     assert not job.model.vendor_calls
     assert job.proxy.log.lines(host)
+
+
+def test_the_scripted_provider_refuses_a_history_that_lost_its_reasoning(job_for):
+    job = job_for("codex")
+    job.start("chat", settings='replay_reasoning = "never"')
+    assert job.agent.wait() == 1
+    assert "reasoning_content must be passed back" in job.agent.output
+    assert not job.model.file_is_edited
