@@ -98,9 +98,9 @@ def check_one_ending(run):
         frames = frames_of(run)
     except ValueError:
         raise Finding(f"{client} gets a frame that is not JSON") from None
-    if run.status == 200 and client.mode == "json":
+    if run.exchange.outlet.reply.body is not None:
         return
-    if DONE in frames[:-1] or (client.dialect == "chat" and run.status == 200 and frames[-1] != DONE):
+    if DONE in frames[:-1] or (client.dialect == "chat" and frames[-1] != DONE):
         raise Finding(f"{client} does not get one [DONE], last")
     frames = [frame for frame in frames if isinstance(frame, dict)]
     errors, successes = sum(map(is_error, frames)), sum(is_success(client.dialect, frame) for frame in frames)

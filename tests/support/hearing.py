@@ -37,7 +37,7 @@ def is_error(frame):
 
 
 def is_success(dialect, frame):
-    """Whether the frame says that the answer is over and whole."""
+    """Whether this frame of a stream says that the answer is over and whole."""
     match dialect, frame:
         case "chat", {"choices": [*choices]}:
             return any(isinstance(choice, dict) and choice.get("finish_reason") for choice in choices)
@@ -47,9 +47,7 @@ def is_success(dialect, frame):
             return bool(reason)
         case "responses", {"type": "response.completed" | "response.incomplete"}:
             return True
-        case "responses", {"object": "response", "status": "completed" | "incomplete"}:
-            return True
-        case "messages", {"type": "message_stop" | "message"}:
+        case "messages", {"type": "message_stop"}:
             return True
         case "ollama", {"done": done}:
             return bool(done)
@@ -58,7 +56,7 @@ def is_success(dialect, frame):
 
 @dataclass
 class Heard:
-    """`calls` holds [name, arguments] of each call that the client may run; `endings` says success or error."""
+    """`calls` holds [name, arguments] of each call that has begun; `endings` says success or error."""
 
     text: str = ""
     reasoning: str = ""
@@ -75,7 +73,8 @@ def hear(dialect, frames):
             heard.endings.append("error")
         elif frame != DONE:
             _LISTENERS[dialect](heard, frame)
-            heard.endings += ["success"] * is_success(dialect, frame)
+            is_whole_answer = frame.get("type") == "message" or frame.get("object") == "response"
+            heard.endings += ["success"] * (is_whole_answer or is_success(dialect, frame))
     if heard.endings == ["success"]:
         heard.calls = [[name, json.loads(got or "{}") if isinstance(got, str) else got] for name, got in heard.calls]
     return heard

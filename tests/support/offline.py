@@ -76,9 +76,9 @@ def shared_state(router):
 class Run:
     """Plays the provider's side of one exchange. Each step returns the run, so that steps chain."""
 
-    def __init__(self, router, client, model, body=None, shared=None):
+    def __init__(self, router, client, model, body=None, shared=None, now=0.0):
         """`body` is a JSON value or bytes; by default, one user turn and one tool."""
-        self.client, self.now = client, 0.0
+        self.client, self.now = client, now
         self.writes = []  # (time, bytes) as the client got them; on a WebSocket, one message each
         body = client.body(model) if body is None else body
         url = urlsplit(client.url(model))

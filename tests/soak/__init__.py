@@ -1,0 +1,1 @@
+"""A long run under load. See `python -m tests.soak --help`."""
