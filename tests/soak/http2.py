@@ -31,7 +31,7 @@ class Http2Connection:
     async def post(self, url, body, headers, *, hang_up):
         """The status and the body; or None, after hanging up at the first data."""
         data, parts = json.dumps(body).encode(), urlsplit(url)
-        while self._h2.outbound_flow_control_window < len(data):
+        while not self._has_room_for(data):
             await asyncio.sleep(0.01)
         stream = self._h2.get_next_available_stream_id()
         events = self._events[stream] = asyncio.Queue()
@@ -48,6 +48,10 @@ class Http2Connection:
             return await self._response(events, hang_up)
         finally:
             del self._events[stream]
+
+    def _has_room_for(self, data):
+        has_a_stream = self._h2.open_outbound_streams < self._h2.remote_settings.max_concurrent_streams
+        return has_a_stream and len(data) <= self._h2.outbound_flow_control_window
 
     async def _response(self, events, hang_up):
         status, body = None, b""
