@@ -153,9 +153,11 @@ def test_responses_events_without_indexes_are_placed_by_their_item(wire):
     assert (message["thinking"], message["content"], len(message["tool_calls"])) == ("t", "Sunny.", 1)
 
 
-def test_a_chat_client_is_told_the_role_once(wire):
-    chunks = wire.events("chat", "chat-model", chat_stream(*({"role": "assistant", "content": each} for each in "ab")))
-    assert [chunk["choices"][0]["delta"].get("role") for chunk in chunks] == ["assistant", None, None]
+@pytest.mark.parametrize(("helper", "second_role"), [("chat.completions.stream", None), ("none", "assistant")])
+def test_a_repeated_role_is_removed_for_the_helper_that_would_join_it(wire, helper, second_role):
+    reply = chat_stream(*({"role": "assistant", "content": each} for each in "ab"))
+    chunks = wire.events("chat", "chat-model", reply, headers={"x-stainless-helper-method": helper})
+    assert [chunk["choices"][0]["delta"].get("role") for chunk in chunks] == ["assistant", second_role, None]
 
 
 def test_gemini_gets_an_array_of_whole_calls_unless_it_asks_for_sse(wire):

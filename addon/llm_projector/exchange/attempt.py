@@ -84,6 +84,7 @@ class Attempt:
             self._outlet.headers = [
                 (name, value) for name, value in headers if name.startswith(_SHARED_WITH_ANY_CLIENT)
             ]
+        self._outlet.headers = [each for each in self._outlet.headers if not self.leaks(each[1])]
         if not self._succeeded:
             self._heard_at = now
         try:
@@ -149,7 +150,7 @@ class Attempt:
         return replace(cleaned, source=failure.source) if self._is_usable(failure, cleaned) else cleaned
 
     def leaks(self, value: object) -> bool:
-        return credentials.scrubbed(data := jsonio.dumps(value), self.secrets) != data
+        return bool(self.secrets) and credentials.scrubbed(data := jsonio.dumps(value), self.secrets) != data
 
     def _is_usable(self, failure: Failure, cleaned: Failure) -> bool:
         recipient, source = self.prepared.recipient, failure.source

@@ -130,6 +130,7 @@ class Exchange:
         asked = self._asked = self._dialect.read_request(body, endpoint)
         if not asked.model or len(asked.model) > _LONGEST_MODEL_NAME:
             raise bad_request(f"Malformed request: model must be a name of 1 to {_LONGEST_MODEL_NAME} characters.")
+        asked.joins_repeats = self._request.header("x-stainless-helper-method") == "chat.completions.stream"
         self.outlet = self._new_outlet()
         self.report.model = asked.model
         self.report.mode = "websocket" if self._on_socket else "stream" if asked.stream else "json"

@@ -13,7 +13,8 @@ _REFUSED_REASONING = re.compile(
     r"encrypted.content|invalid .?signature.? in .?thinking|corrupted thought signature", re.I
 )
 _REFUSED_THINKING = re.compile(
-    r"does not support thinking|(unsupported|unknown|unrecognized)\W.{0,60}reasoning.effort", re.I
+    r"does not support thinking|reasoning is mandatory|(unsupported|unknown|unrecognized)\W.{0,60}reasoning.effort",
+    re.I,
 )
 
 

@@ -70,8 +70,10 @@ class Projection:
         try:
             frames = self._sniffer.feed(data)
             passable = self._relay is not None and self._sniffer.splitter.framing == self._outlet.framing
-            for raw, payload, name in frames:
-                self._take(raw if passable else None, payload, name)
+            for (raw, payload, name), value in zip(
+                frames, jsonio.loads_each([each[1] for each in frames]), strict=True
+            ):
+                self._take(raw if passable else None, payload, name, value)
             self.answer.flush()
             if self.answer.ended and (self._relay is None or self._outlet.rewritten or not passable):
                 self._finish()
@@ -80,7 +82,10 @@ class Projection:
 
     def settle(self) -> None:
         """The provider has gone quiet for longer than `patience`, with its connection still open."""
-        if self._sniffer.splitter.framing != "document" or _parsed(self._sniffer.splitter.unfinished()[1]) is not None:
+        if (
+            self._sniffer.splitter.framing != "document"
+            or jsonio.loads_or_none(self._sniffer.splitter.unfinished()[1]) is not None
+        ):
             self.end(reset=False, why="it stalled")
 
     def end(self, *, reset: bool, why: str) -> None:
@@ -104,24 +109,22 @@ class Projection:
             return broken_answer(str(error))
         return broken_answer(f"a frame is not valid {self._dialect.name} ({type(error).__name__})")
 
-    def _take(self, raw: bytes | None, payload: bytes, name: bytes) -> None:
-        if not payload:
-            if raw and not self.finished:
-                self._outlet.send_filler(raw)
-        elif payload == DONE:
-            self._done_marker(raw)
-        elif self.answer.ended:
-            return
-        elif type(frame := _parsed(payload)) is dict:
-            if name == b"error" and "error" not in frame and frame.get("type") != "error":
-                raise failure_in(frame)
+    def _take(self, raw: bytes | None, payload: bytes, name: bytes, value: object) -> None:
+        if type(value) is dict and not self.answer.ended:
+            if name == b"error" and "error" not in value and value.get("type") != "error":
+                raise failure_in(value)
             if raw and not name and self._outlet.stream.needs_event_names:
                 self.answer.notes.repaired("missing_event_names")
                 raw = None
-            self._frame(frame, raw)
-        elif name == b"error":
-            raise failure_in(frame or payload.decode(errors="replace"))
-        elif payload not in _SIGNS_OF_LIFE:
+            self._frame(value, raw)
+        elif payload == DONE:
+            self._done_marker(raw)
+        elif not payload:
+            if raw and not self.finished:
+                self._outlet.send_filler(raw)
+        elif not self.answer.ended and payload not in _SIGNS_OF_LIFE:
+            if name == b"error":
+                raise failure_in(value or payload.decode(errors="replace"))
             self._reader.garbage()
 
     def _frame(self, frame: Json, raw: bytes | None) -> None:
@@ -168,7 +171,7 @@ class Projection:
         if not payload:
             self._closing = raw if splitter.framing == self._outlet.framing == "array" and self._relay else None
             return False
-        value = _parsed(payload)
+        value = jsonio.loads_or_none(payload)
         if value is None and payload != DONE:
             if not self._frames and not payload.startswith((b"{", b"[", b"d", b"e")):
                 raise failure_in_body(payload, 502)  # an error page, sent as a success
@@ -176,7 +179,7 @@ class Projection:
         if splitter.framing == "document" and reset:
             return True  # it parses, but its body never ended
         if splitter.framing != "document" or type(value) is not dict:
-            self._take(None, payload, name)
+            self._take(None, payload, name, value)
             return False
         for frame in self._dialect.unfold(value):
             self._frame(frame, None)
@@ -189,14 +192,10 @@ class Projection:
         if self.finished:
             return
         missing = self._relay.ending() if self._relay else []
+        is_streamed = self._sniffer.splitter.framing == self._outlet.framing == "sse"
+        if self._relay and is_streamed and self._outlet.stream.done_marker == "always" and not self._closing:
+            self.answer.notes.repaired("missing_done_marker")
         for frame in missing:
             self._outlet.send(frame)
         self._outlet.finish(None if missing else self._closing)
         self.finished = True
-
-
-def _parsed(payload: bytes) -> object:
-    try:
-        return jsonio.loads(payload)
-    except jsonio.BadJson:
-        return None

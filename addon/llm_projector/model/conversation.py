@@ -213,6 +213,7 @@ class Conversation:
     cache_key: str | None = None
     untranslatable: list[str] = field(default_factory=list)  # fields that no other dialect has
     continued: str | None = None  # the field that points at earlier turns, which the provider stores
+    joins_repeats: bool = False  # the client is a stream helper that would join a repeated role into one word
     tools_in_history: bool = False  # some tools are declared among the messages
     compacting: bool = False  # the client wants a summary to replace its history
 

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from llm_projector.proxy.layer import ProjectorLayer
 
 
+RELEASED = "llm-projector closed the connection"
+
+
 @dataclass
 class Release(events.Event):
     """The exchange has no more use for this leg."""
@@ -90,7 +93,7 @@ class Leg(layer.Layer):
             self.error = "it sent something that is not HTTP" if "b'" in event.message else event.message
             yield from self._close()
         elif isinstance(event, Release) and not self.is_over:
-            self.error = "llm-projector closed the connection"
+            self.error = RELEASED
             if self.connection:
                 yield h.SendHttp(
                     h.RequestProtocolError(self.stream_id, self.error, h.ErrorCode.CANCEL), self.connection

@@ -14,6 +14,7 @@ from llm_projector.exchange import credentials, intake, session
 from llm_projector.exchange.messages import Origin, Request
 from llm_projector.model.failure import Failure
 from llm_projector.proxy import flows
+from llm_projector.proxy.leg import RELEASED
 from llm_projector.proxy.runtime import Runtime
 from llm_projector.recording import har
 from llm_projector.recording.casting import changed_settings
@@ -23,7 +24,6 @@ from llm_projector.routing.endpoints import recognise
 from llm_projector.wire.jsonio import Json
 
 _WIND_UP_SECONDS = 2
-_WE_HUNG_UP = "llm-projector closed the connection"  # a leg's error, if its provider was still connected
 
 
 class Recorder:
@@ -107,7 +107,7 @@ class Recorder:
 def _ending(flow: http.HTTPFlow) -> Ending:
     if flow.error is None:
         return "complete"
-    return "stall" if flow.error.msg == _WE_HUNG_UP else "reset"
+    return "stall" if flow.error.msg == RELEASED else "reset"
 
 
 def _entry(flow: http.HTTPFlow, ours: Json) -> har.Entry:

@@ -9,7 +9,7 @@ from mitmproxy.proxy.server import ConnectionHandler
 
 # A read costs far more than the events in it, so reads that come closer together than this are merged.
 _BURST_SECONDS = 0.0025
-_HOLD_SECONDS = 0.004
+_HOLD_SECONDS = 0.005
 _RECHECK_SECONDS = 0.05
 _CONGESTED_BYTES = 64 * 1024
 

@@ -18,6 +18,7 @@ REPAIRS = {
     "missing_block_stop": "a content block was never closed, so its stop was added",
     "missing_call_id": "a call had no id and got one",
     "missing_choices": "a chunk had no choices and got an empty list",
+    "missing_done_marker": "the stream had no [DONE] and got one",
     "missing_delta": "a choice had no delta and got an empty one",
     "missing_event_names": "events had no names and got them from their types",
     "missing_finish_reason": "the answer gave no finish reason, so one was added",

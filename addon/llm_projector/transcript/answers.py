@@ -29,7 +29,7 @@ def answer(body: bytes, dialect: str, status: int = 200) -> list[str]:
 
 def socket_event(message: bytes, turn: Iterator[bytes]) -> list[str]:
     """One line, except for the event that ends a turn, which shows the whole answer. `turn` runs backwards from it."""
-    if not isinstance(event := _parsed(message), dict):
+    if not isinstance(event := jsonio.loads_or_none(message), dict):
         return [section("✗ NOT A JSON OBJECT", [excerpt(message)])]
     if event.get("type") in _SOCKET_ENDINGS:
         events = [b"data: %b\n\n" % each.replace(b"\n", b" ") for each in turn]
@@ -118,7 +118,7 @@ class _Reading:
         for _, payload, name in self._sniffer.feed(self._body):
             self._take(payload, name)
         _, rest, name = self._sniffer.splitter.unfinished()
-        value = _parsed(rest)
+        value = jsonio.loads_or_none(rest)
         half_frame = value is None and rest not in (b"", DONE)
         self._last = rest or self._last
         if isinstance(value, dict) and self._sniffer.splitter.framing == "document":
@@ -137,7 +137,7 @@ class _Reading:
         if self._answer.ended:
             return
         self._last = payload
-        frame = _parsed(payload)
+        frame = jsonio.loads_or_none(payload)
         if payload == DONE:
             self._reader.done_marker()
         elif name == b"error":
@@ -169,10 +169,3 @@ def _failure(failure: Failure, last_frame: bytes = b"") -> str:
         return section(f"✗ ERROR {listed(failure.status, failure.code, retry)}", [quoted(failure.message)])
     last = section("last read", [excerpt(last_frame)]) if last_frame else ""
     return section("✗ BROKEN ANSWER", [line(failure.message), last])
-
-
-def _parsed(payload: bytes) -> object:
-    try:
-        return jsonio.loads(payload)
-    except jsonio.BadJson:
-        return None

@@ -13,6 +13,7 @@ type Frame = tuple[bytes | None, bytes, bytes]
 
 DONE = b"[DONE]"
 _BLANK_LINES = frozenset((b"\n", b"\r\n", b"\r"))
+_USUAL_EVENTS = re.compile(rb"((?:event:(.*+)\n)?data:(.*+)\n\r?\n)|((?s:.+))")  # and then everything else
 _OTHER_FIELDS = (b":", b"id:", b"retry:")
 
 
@@ -75,6 +76,14 @@ class _Sse(_LineSplitter):
         self._event_size = 0
 
     def feed(self, chunk: bytes) -> list[Frame]:
+        if self._event or self._rest or (chunk.find(b"\r") >= 0 and chunk.count(b"\r") != chunk.count(b"\r\n")):
+            return self._line_by_line(chunk)
+        found = _USUAL_EVENTS.findall(chunk)
+        unusual = found.pop()[3] if found and found[-1][3] else b""
+        frames: list[Frame] = [(raw, payload.strip(), name.strip()) for raw, name, payload, _ in found]
+        return frames + self._line_by_line(unusual) if unusual else frames
+
+    def _line_by_line(self, chunk: bytes) -> list[Frame]:
         frames: list[Frame] = []
         event = self._event
         for line in self._lines(chunk):

@@ -40,6 +40,23 @@ def loads(data: bytes | str) -> Any:
         return _loads_exactly(data)
 
 
+def loads_each(texts: list[bytes]) -> list[Any]:
+    """None stands for a text that is not JSON."""
+    if not _may_hold_long_number(b" ".join(texts)):
+        try:
+            return list(map(orjson.loads, texts))
+        except orjson.JSONDecodeError:
+            pass
+    return list(map(loads_or_none, texts))
+
+
+def loads_or_none(data: bytes) -> Any:
+    try:
+        return loads(data) if data else None
+    except BadJson:
+        return None
+
+
 def dumps(value: Any) -> bytes:
     try:
         return orjson.dumps(value, default=_as_written)

@@ -10,6 +10,8 @@ from llm_projector.model.settings import Settings
 from llm_projector.wire import jsonio
 from llm_projector.wire.jsonio import Json
 
+_OTHER_REASONING = frozenset(("reasoning", "reasoning_details"))
+_RARE_FIELDS = frozenset(("tool_calls", "function_call", "refusal", "annotations", "audio", "images"))
 _ERROR_FINISHES = ("error", "network_error", "insufficient_system_resource", "abort")
 _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), "length"),
@@ -103,12 +105,14 @@ class ChatReader(Reader):
 
     def _delta(self, delta: Json) -> None:
         content = delta.get("content")
-        if len(delta) == 1 and type(content) is str:
-            self._text.say(content)
-            return
-        self._reasoning(delta)
+        if type(content) is list or delta.get("reasoning_content") or not _OTHER_REASONING.isdisjoint(delta):
+            self._reasoning(delta)
         if content:
-            self._text.say(text_in(content))
+            self._text.say(content if type(content) is str else text_in(content))
+        if not _RARE_FIELDS.isdisjoint(delta):
+            self._rare(delta)
+
+    def _rare(self, delta: Json) -> None:
         if refusal := delta.get("refusal"):
             self.answer.say("refusal", refusal)
         for annotation in delta.get("annotations") or ():

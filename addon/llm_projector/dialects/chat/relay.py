@@ -51,7 +51,7 @@ class ChatRelay(Relay):
             if not delta.get("role"):
                 self.notes.repaired("missing_role")
                 delta = delta | {"role": "assistant"}
-        elif delta.get("role"):  # OpenAI's Python SDK would join it to the first
+        elif self.asked.joins_repeats and delta.get("role"):
             self.notes.repaired("repeated_role")
             delta = {key: value for key, value in delta.items() if key != "role"}
         if self.routed and type(delta.get("content")) is list:  # its own vendor's client expects the list
