@@ -39,7 +39,7 @@ def test_a_base_url_has_the_same_routes_and_guards_and_no_vendor_behind_it(comma
     assert ask(base_url, "gemini-m", origin="https://page.example.com").status_code == 403
     unrouted = ask(base_url, "claude")
     assert (unrouted.status_code, "no route" in error_message("messages", unrouted)) == (404, True)
-    assert "no route" in httpx.get(f"{base_url}/elsewhere", trust_env=False).text
+    assert httpx.get(f"{base_url}/elsewhere", trust_env=False).status_code == 404
     assert CLIENT_KEY not in str(provider.request.headers)
 
     process.terminate()

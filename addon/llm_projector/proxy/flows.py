@@ -5,10 +5,11 @@ from contextlib import suppress
 from http import HTTPStatus
 from ipaddress import ip_address
 
-from mitmproxy import http
+from mitmproxy import ctx, http
+from mitmproxy.hooks import Hook
 from mitmproxy.net.http import url
-from mitmproxy.proxy.commands import StartHook
 from mitmproxy.proxy.mode_specs import LocalMode
+from mitmproxy.utils import asyncio_utils
 
 from llm_projector import limits
 from llm_projector.exchange import credentials
@@ -111,7 +112,6 @@ def keep_body(response: http.Response, body: bytes, secrets: list[str]) -> None:
     response.content, response.timestamp_end = credentials.scrubbed(bytes(plain), secrets), time.time()
 
 
-def unawaited[Hook: StartHook](hook: Hook) -> Hook:
-    """Addons see the flow, but nothing waits for them."""
-    hook.blocking = False
-    return hook
+def announce(hook: Hook) -> None:
+    """Addons see the flow, but nothing waits for them, and a client replay does not take it for its own ending."""
+    asyncio_utils.create_task(ctx.master.addons.handle_lifecycle(hook), name=hook.name, keep_ref=True)

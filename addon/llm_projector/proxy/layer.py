@@ -19,7 +19,7 @@ from mitmproxy.proxy.layers import http as h
 from mitmproxy.proxy.server import ConnectionHandler
 
 from llm_projector.exchange.attempt import Attempt
-from llm_projector.proxy import event_queue
+from llm_projector.proxy import handler
 from llm_projector.proxy.driver import Driver
 from llm_projector.proxy.leg import Leg
 from llm_projector.proxy.runtime import Runtime
@@ -35,8 +35,7 @@ def install(runtime: Runtime | None) -> None:
     factory: Any = partial(ProjectorLayer, runtime=runtime) if runtime else h.HttpLayer
     for module in (layers, next_layer):
         vars(module)["HttpLayer"] = factory
-    deliver = event_queue.server_event if runtime else event_queue.locked_server_event
-    ConnectionHandler.server_event = deliver  # type: ignore[method-assign, assignment]
+    handler.install(ours=runtime is not None)
 
 
 class ProjectorLayer(h.HttpLayer):

@@ -85,7 +85,7 @@ class Leg(layer.Layer):
                 ChunkGatherer(self._http1, self.received, self._on_news)
             if self._flow:
                 self._flow.response = event.response.copy()
-                yield flows.unawaited(h.HttpResponseHeadersHook(self._flow))
+                flows.announce(h.HttpResponseHeadersHook(self._flow))
         elif isinstance(event, h.ResponseEndOfMessage):
             self.ended = True
             yield from self._close()
@@ -139,10 +139,10 @@ class Leg(layer.Layer):
         if flow.response:
             flows.keep_body(flow.response, b"".join([self._kept, *self.received]), self.attempt.secrets)
         if flow.response and (self.ended or self.attempt.projection.finished):
-            yield flows.unawaited(h.HttpResponseHook(flow))
+            flows.announce(h.HttpResponseHook(flow))
         else:
             flow.error = flow.error or Error(self.error or "")
-            yield flows.unawaited(h.HttpErrorHook(flow))
+            flows.announce(h.HttpErrorHook(flow))
 
     def _new_flow(self, parent: http.HTTPFlow) -> http.HTTPFlow:
         request = self._request

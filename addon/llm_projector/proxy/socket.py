@@ -77,7 +77,7 @@ class SocketLayer(layer.Layer):
             if record := self._flow.websocket:
                 record.closed_by_client, record.close_code, record.timestamp_end = True, received.code, time.time()
             yield commands.CloseConnection(self.context.client)
-            yield flows.unawaited(WebsocketEndHook(self._flow))
+            flows.announce(WebsocketEndHook(self._flow))
 
     def _text(self, piece: TextMessage) -> layer.CommandGenerator[None]:
         self._pieces.append(piece.data)
@@ -111,7 +111,7 @@ class SocketLayer(layer.Layer):
                 replace(self._upgrade, method="POST", headers=headers, body=jsonio.dumps(turn))
             )
             self._runtime.vault.take_from(flow)
-            yield flows.unawaited(h.HttpRequestHeadersHook(flow))
+            flows.announce(h.HttpRequestHeadersHook(flow))
         self._driver = Driver(started, self._stream, flow, self._layer)
 
     def _deliver(self, driver: Driver) -> layer.CommandGenerator[None]:
@@ -135,7 +135,7 @@ class SocketLayer(layer.Layer):
             flow.response, flow.live = flows.as_response(shown, flow.request), False
             flow.response.timestamp_end = time.time()
             flows.annotate(flow, driver.exchange.report)
-            yield flows.unawaited(h.HttpResponseHook(flow))
+            flows.announce(h.HttpResponseHook(flow))
 
     def _messages(self, messages: list[bytes]) -> commands.SendData:
         for message in messages if self._runtime.is_watched else ():
