@@ -70,7 +70,7 @@ class SocketLayer(layer.Layer):
         elif isinstance(received, Ping) and is_open:
             yield commands.SendData(self.context.client, self._socket.send(received.response()))
         elif isinstance(received, CloseConnection):
-            yield from self._end_turn()
+            self._end_turn()
             if is_open or self._socket.state is wsproto.ConnectionState.REMOTE_CLOSING:
                 yield commands.SendData(self.context.client, self._socket.send(received.response()))
             self._closed, self._flow.live = True, False
@@ -84,7 +84,7 @@ class SocketLayer(layer.Layer):
         self._size += len(piece.data) if piece.data.isascii() else len(piece.data.encode())
         if self._size > limits.SOCKET_MESSAGE_BYTES:
             self._pieces.clear()
-            yield from self._end_turn()
+            self._end_turn()
             yield self._messages([session.refusal(intake.too_large(limits.SOCKET_MESSAGE_BYTES))])
             yield commands.SendData(
                 self.context.client, self._socket.send(CloseConnection(CloseReason.MESSAGE_TOO_BIG))
@@ -94,7 +94,7 @@ class SocketLayer(layer.Layer):
             if self._runtime.is_watched:
                 self._record(message.encode(), from_client=True)
             if (turn := session.turn_in(message)) is not None:
-                yield from self._end_turn()
+                self._end_turn()
                 yield from self._start_turn(turn)
 
     def _start_turn(self, turn: Json) -> layer.CommandGenerator[None]:
@@ -121,9 +121,9 @@ class SocketLayer(layer.Layer):
             yield self._messages(output)
             output.clear()
         if driver.exchange.done:
-            yield from self._end_turn()
+            self._end_turn()
 
-    def _end_turn(self) -> layer.CommandGenerator[None]:
+    def _end_turn(self) -> None:
         if (driver := self._driver) is None:
             return
         kept, self._kept, self._driver = self._kept, [], None

@@ -68,7 +68,7 @@ def _without_deferral(holder: Json) -> Json:
     if loaded := tool_loaded(holder):
         return {"type": "text", "text": TOOL_LOADED.format(loaded)}
     if isinstance(content := holder.get("content"), list):
-        return holder | {"content": list(_without_deferral(each) if type(each) is dict else each for each in content)}
+        return holder | {"content": [_without_deferral(each) if type(each) is dict else each for each in content]}
     return holder
 
 
