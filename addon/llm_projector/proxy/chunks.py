@@ -1,13 +1,21 @@
-"""Takes all the whole HTTP/1.1 chunks of one read at once. mitmproxy passes each through six layers of generators."""
+"""HTTP/1.1 chunks in and out, in one step each way. mitmproxy passes every chunk through a dozen generators."""
 
 import re
 from collections.abc import Callable
 
-from mitmproxy.proxy import events, layer
+from mitmproxy.connection import Connection
+from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.layers.http import Http1Client
 
 _SMALL_CHUNK = re.compile(rb"([1-9a-fA-F][0-9a-fA-F]{0,3})\r\n")
 _START_OF_SMALL_CHUNK = re.compile(rb"([1-9a-fA-F][0-9a-fA-F]{0,3}\r?)?")
+
+
+def as_chunk(client: Connection, pieces: list[bytes]) -> commands.SendData:
+    """Empties the list, which must hold something: an empty chunk would end the response."""
+    data = b"".join(pieces)
+    pieces.clear()
+    return commands.SendData(client, b"%x\r\n%b\r\n" % (len(data), data))
 
 
 class ChunkGatherer:

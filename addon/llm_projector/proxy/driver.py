@@ -11,6 +11,7 @@ from mitmproxy.proxy.layers.http import HttpStream
 from llm_projector import limits
 from llm_projector.exchange.exchange import Exchange
 from llm_projector.proxy import flows
+from llm_projector.proxy.chunks import as_chunk
 from llm_projector.proxy.leg import Leg, Release
 
 if TYPE_CHECKING:
@@ -32,7 +33,7 @@ class Driver:
         self._stream = stream
         self._layer = parent
         self._leg: Leg | None = None
-        self._has_responded = self._announced_reply = self._announced_end = False
+        self._sends_chunks = self._has_responded = self._announced_reply = self._announced_end = False
         self._lingers_until = math.inf
         parent.wake(self)
 
@@ -59,9 +60,14 @@ class Driver:
                 exchange.attempt.excuse(now)
             exchange.tick(now)
         outlet = exchange.outlet
-        if not self._announced_end and (outlet.output or exchange.done or (outlet.reply and not self._announced_reply)):
+        if self._sends_chunks and outlet.output and not exchange.done:
+            yield as_chunk(self._stream.context.client, outlet.output)
+        elif not self._announced_end and (
+            outlet.output or exchange.done or (outlet.reply and not self._announced_reply)
+        ):
             self._announced_reply, self._announced_end = True, exchange.done
             yield from self._layer.event_to_child(self._stream, Output(self))
+            self._sends_chunks = not exchange.done and self._layer.is_chunking(self.flow)
         if leg and leg.attempt is not exchange.attempt:
             yield from self._release(leg, now)
         if self._leg is None and exchange.attempt:
@@ -95,6 +101,6 @@ class Driver:
                 return
         self._leg = None
         if leg.connection:
-            self._layer.throttle.forget(leg.connection)
+            self._layer.throttle.forget(leg.connection, self._stream.stream_id)
         if not leg.is_over:
             yield from self._layer.event_to_child(leg, Release())

@@ -10,7 +10,7 @@ from collections import defaultdict
 from functools import partial
 from typing import Any
 
-from mitmproxy import ctx
+from mitmproxy import ctx, http
 from mitmproxy.addons import next_layer
 from mitmproxy.connection import Connection
 from mitmproxy.proxy import commands, events, layer, layers
@@ -63,6 +63,13 @@ class ProjectorLayer(h.HttpLayer):
         leg = Leg(self.context.fork(), stream_id, attempt, self, driver.flow, partial(self._awake.add, driver))
         self.streams[leg.stream_id] = leg  # type: ignore[assignment]
         return leg
+
+    def is_chunking(self, flow: http.HTTPFlow) -> bool:
+        """Whether this flow's headers have gone out, and its body goes in HTTP/1.1 chunks that nothing watches."""
+        client = self.connections[self.context.client]
+        if self.runtime.is_watched or type(client) is not h.Http1Server or client.response is not flow.response:
+            return False
+        return flow.response is not None and "transfer-encoding" in flow.response.headers
 
     def make_stream(self, stream_id: int) -> layer.CommandGenerator[None]:
         stream = self.streams[stream_id] = ClientStream(self.context.fork(), stream_id, self)

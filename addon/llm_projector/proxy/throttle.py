@@ -22,7 +22,7 @@ class Throttle:
         self._handler = handler
         self._client = client
         self._unsent_bytes = unsent_bytes
-        self._listening_since: dict[Connection, float] = {}
+        self._listening_since: dict[int, float] = {}  # by stream
         self._paused: dict[Connection, asyncio.TimerHandle] = {}
 
     def is_congested(self, stream_id: int) -> bool:
@@ -35,12 +35,12 @@ class Throttle:
         """Called after each read. A large one is already as cheap as reads get."""
         if self._unsent_bytes(stream_id) > _CONGESTED_BYTES:
             self._pause(provider, stream_id, _RECHECK_SECONDS)
-        elif is_small and now - self._listening_since.get(provider, 0) < _BURST_SECONDS:
+        elif is_small and now - self._listening_since.get(stream_id, 0) < _BURST_SECONDS:
             self._pause(provider, stream_id, _HOLD_SECONDS)
-        self._listening_since[provider] = now
+        self._listening_since[stream_id] = now
 
-    def forget(self, provider: Connection) -> None:
-        self._listening_since.pop(provider, None)
+    def forget(self, provider: Connection, stream_id: int) -> None:
+        self._listening_since.pop(stream_id, None)
         self._resume(provider)
 
     def _pause(self, provider: Connection, stream_id: int, seconds: float) -> None:
@@ -57,7 +57,7 @@ class Throttle:
         if self._unsent_bytes(stream_id) > _CONGESTED_BYTES and self._client.connected:
             self._look_again(provider, stream_id, _RECHECK_SECONDS)
         else:
-            self._listening_since[provider] = time.monotonic()
+            self._listening_since[stream_id] = time.monotonic()
             self._resume(provider)
 
     def _resume(self, provider: Connection) -> None:
