@@ -1,4 +1,7 @@
-PYTHON ?= python3
+IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 12))'
+# pyenv's shims run only the selected version, so its other ones are tried by path.
+PYTHONS = python3 python3.14 python3.13 python3.12 "$$(pyenv root 2>/dev/null)"/versions/3.*/bin/python3
+PYTHON ?= $(shell for each in $(PYTHONS); do "$$each" $(IS_NEW_ENOUGH) 2>/dev/null && break; done; echo "$$each")
 BIN := .venv/bin
 
 .PHONY: install demo run test bench lint test-agents test-browser fuzz soak test-live
@@ -6,9 +9,9 @@ BIN := .venv/bin
 install: .venv/installed
 
 .venv/installed: pyproject.toml
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 12))' || \
+	@"$(PYTHON)" $(IS_NEW_ENOUGH) 2>/dev/null || \
 		{ echo "llm-projector needs Python 3.12 or newer. Name one with: make PYTHON=/path/to/python3.12" >&2; exit 1; }
-	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || "$(PYTHON)" -m venv .venv
 	$(BIN)/python -m pip install --quiet --disable-pip-version-check uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
 	touch $@
