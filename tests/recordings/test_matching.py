@@ -25,26 +25,31 @@ def user(text):
     return {"role": "user", "content": text}
 
 
+def system(text):
+    return {"role": "system", "content": text}
+
+
 def ask(client, *messages, model="chat-model"):
     return client.post("chat", model, stream=False, messages=messages)
 
 
 @dataclass
-class Session:
+class Files:
     ours: Path
     exported: Path  # by mitmproxy itself, as mitmweb's export does it
 
 
 @pytest.fixture(scope="module")
-def session(tmp_path_factory, running_provider):
-    folder, provider = tmp_path_factory.mktemp("session"), running_provider
-    files = Session(folder / "ours.har", folder / "exported.har")
+def recorded(tmp_path_factory, running_provider):
+    folder, provider = tmp_path_factory.mktemp("recorded"), running_provider
+    files = Files(folder / "ours.har", folder / "exported.har")
     config = dialect_config(provider.url, {"terminal": "terminal_repair = true"})
     provider.reset()
     provider.script(Answer("Checking.", Call()), Answer("It rains."))
     provider.script(Reply.json(error_body("chat", 429, "Slow down."), status=429), Answer("At last."))
     provider.script(Answer("A title"), Answer("A poem"))
     provider.script(Reply(*Answer("Mended in Tromsø €.").frames("responses")[:-1]))
+    provider.script(Answer("Seven."))
     with (
         recording_proxy(files.ours, config, "--set", f"hardump={files.exported}") as proxy,
         raw.RawClient(proxy) as client,
@@ -53,16 +58,17 @@ def session(tmp_path_factory, running_provider):
         ask(client, user(raw.PROMPT), *AFTER_THE_TOOL)
         for _ in range(2):
             ask(client, user("Try twice."))
-        for system in ("Write a title.", "Write a poem."):
-            ask(client, {"role": "system", "content": system}, user("The sea"))
+        for task in ("Write a title.", "Write a poem."):
+            ask(client, system(task), user("The sea"))
         with client.websocket() as connection:
             connection.turn("responses-terminal", input=[user("Over a socket.")])
+        ask(client, user("Pick a number."), system("It is Monday."), model="gemini-model")
     return files
 
 
 @pytest.fixture(scope="module")
-def replay(session):
-    with replaying_proxy(session.ours) as proxy, raw.RawClient(proxy) as client:
+def replay(recorded):
+    with replaying_proxy(recorded.ours) as proxy, raw.RawClient(proxy) as client:
         yield client
 
 
@@ -83,12 +89,18 @@ def test_what_an_agent_adds_to_the_prompt_does_not_matter(replay):
     assert "Checking." in ask(replay, user(prompt)).text
 
 
+def test_a_trailing_system_message_is_not_the_prompt_although_gemini_gets_it_as_user_text(replay):
+    assert "Seven." in ask(replay, user("Pick a number."), system("It is Friday."), model="gemini-model").text
+    other = ask(replay, user("Pick a colour."), system("It is Monday."), model="gemini-model")
+    assert 'no recorded answer to "Pick a colour."' in raw.error_message("chat", other)
+
+
 def test_a_retry_gets_what_the_retry_got(replay):
     assert [ask(replay, user("Try twice.")).status_code for _ in range(4)] == [429, 200, 429, 200]
 
 
 def test_of_two_answers_to_one_prompt_the_closer_context_wins(replay):
-    assert "A poem" in ask(replay, {"role": "system", "content": "Write a poem."}, user("The sea")).text
+    assert "A poem" in ask(replay, system("Write a poem."), user("The sea")).text
 
 
 def test_a_websocket_turn_replays_under_the_settings_that_it_had(replay):
@@ -125,10 +137,10 @@ def test_no_other_server_is_reached(replay, scheme):
     assert status != 200
 
 
-def test_mitmproxys_own_export_gives_the_same_answers(session):
+def test_mitmproxys_own_export_gives_the_same_answers(recorded):
     def answers(path):
         found = exchanges.load(path).exchanges
         return [(each.model, each.cue, [take.entry.response.data for take in each.takes]) for each in found]
 
-    assert len(answers(session.ours)) == 7
-    assert answers(session.exported) == answers(session.ours)
+    assert len(answers(recorded.ours)) == 8
+    assert answers(recorded.exported) == answers(recorded.ours)

@@ -1,7 +1,8 @@
 """What a request asks, in terms that stay the same across dialects, clients, days and machines."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Self
 
 from llm_projector.model.conversation import Conversation, Result, Text
@@ -30,6 +31,18 @@ class Cue:
                     if message.role == "user" and (own := _paragraphs(_ADDED_CONTEXT.sub("", part.text))):
                         prompt, results = own[-1], 0
         return cls(prompt, results, frozenset(context))
+
+    @classmethod
+    def readings(cls, conversation: Conversation) -> list[Self]:
+        """Gemini has no system turns within a history. So there, a user turn that follows another may have been one."""
+        if conversation.endpoint.dialect != "gemini":
+            return [cls.of(conversation)]
+        turns = conversation.messages
+        unfolded = [
+            replace(turn, role="system") if before.role == turn.role == "user" else turn
+            for before, turn in pairwise(turns)
+        ]
+        return [cls.of(conversation), cls.of(replace(conversation, messages=turns[:1] + unfolded))]
 
     def fits(self, other: "Cue") -> bool:
         return (self.prompt, self.results) == (other.prompt, other.results)

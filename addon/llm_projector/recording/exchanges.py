@@ -147,4 +147,7 @@ def _take(exchange: Recorded, entry: Entry, sent: Conversation) -> Take:
     ending = entry.ours.get("ending", "complete" if entry.status else "reset")
     if ending not in get_args(Ending):
         raise BadRecording(f"{har.EXTENSION}.ending is {ending!r}; allowed: {', '.join(get_args(Ending))}")
-    return Take(entry, speaker, (exchange.cue, Cue.of(sent)), ending)
+    asked, as_sent = exchange.cue, Cue.of(sent)
+    # Such a message, sent as user text, is the same after every prompt.
+    ends_on_system_message = as_sent.prompt != asked.prompt and as_sent.prompt in asked.context
+    return Take(entry, speaker, (asked,) if ends_on_system_message else (asked, as_sent), ending)

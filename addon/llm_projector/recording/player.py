@@ -39,11 +39,12 @@ class Player:
     def _choose(self, path: str, body: bytes) -> Take:
         """The closest take, and among equals the next in turn: a retry then gets what the retry got."""
         index, number = map(int, path.split("/")[1:3])
-        speaker, cue = self._speakers[index], Cue.of(conversation_in(path, body))
+        speaker, readings = self._speakers[index], Cue.readings(conversation_in(path, body))
         takes = [take for exchange in self.exchanges for take in exchange.takes]
+        cue = next((each for each in readings if any(take.answers(each) for take in takes)), readings[0])
         fitting = self.exchanges[number - 1].takes if number else [take for take in takes if take.answers(cue)]
         if not fitting:
-            raise Failure(400, _no_match(cue, self.exchanges), "no_recorded_answer")
+            raise Failure(400, _no_match(readings, self.exchanges), "no_recorded_answer")
         if not (own := [take for take in fitting if take.speaker == speaker]):
             models = {each.model for each in self.exchanges if any(take in fitting for take in each.takes)}
             message = f"llm-projector replay has this prompt only for the model {' or '.join(sorted(models))}."
@@ -104,7 +105,8 @@ def _on_the_wire(connection: h11.Connection, reply: Reply, *, whole: bool) -> by
     return b"".join(connection.send(event) or b"" for event in events)
 
 
-def _no_match(cue: Cue, exchanges: list[Recorded]) -> str:
+def _no_match(readings: list[Cue], exchanges: list[Recorded]) -> str:
+    cue = " or ".join(dict.fromkeys(map(str, reversed(readings))))
     known = list(dict.fromkeys(str(exchange.cue) for exchange in exchanges))
     more = f"; and {len(known) - _MOST_LISTED} more" if len(known) > _MOST_LISTED else ""
     return f"llm-projector replay has no recorded answer to {cue}. It has: {'; '.join(known[:_MOST_LISTED])}{more}."
