@@ -52,6 +52,11 @@ def test_it_shows_where_a_model_goes_however_the_file_was_saved(command, saved):
     assert done.returncode == 0
 
 
+def test_a_providers_model_in_place_of_a_clients_gets_a_hint(command):
+    command.config.write_text(CONFIG)
+    assert "llm-projector check --to local/big" in command("check", "--no-probe", "local/big").stdout
+
+
 def test_a_bad_configuration_is_one_line(command):
     command.config.write_text(CONFIG.replace("idle_timeout", "idle_timout"))
     done = command("check")

@@ -74,13 +74,14 @@ def test_totals_name_repairs_and_failures_and_the_log_is_kept_on_request(command
 def test_the_environment_leads_to_the_proxy_and_keeps_what_the_user_had(command):
     (command.home / ".codex").mkdir()
     (command.home / ".codex" / "auth.json").write_text("{}")
-    (command.home / ".claude.json").write_text('{"oauthAccount": {"accountUuid": "1"}}')
+    (command.home / ".claude.json").write_text('{"primaryApiKey": "made-up"}')
     command.env |= {
         "no_proxy": "localhost, git.example.com,.googleapis.com,api.openai.com:443,*",
         "OPENAI_API_KEY": "my-own",
         "NODE_EXTRA_CA_CERTS": str(certificates.provider_certificate()),
     }
-    done = command("run", "--reverse", "--web", "--set", "web_open_browser=false", "--", *PRINT_ENVIRONMENT)
+    options = ("--set", "web_open_browser=false", "--set", "projector_trac=true")
+    done = command("run", "--reverse", "--web", *options, "--", *PRINT_ENVIRONMENT)
     seen = json.loads(done.stdout)
     [url] = {seen[name] for each in ("https_proxy", "http_proxy", "all_proxy") for name in (each, each.upper())}
     assert url.startswith("http://127.0.0.1:")
@@ -95,6 +96,8 @@ def test_the_environment_leads_to_the_proxy_and_keeps_what_the_user_had(command)
         assert Path(source).read_text().partition(ssl.PEM_HEADER)[2].partition(ssl.PEM_FOOTER)[0] in text
     assert "PRIVATE KEY" not in text
     assert "mitmweb is at http://127.0.0.1:" in done.stderr
+    [warning] = [line for line in done.stderr.splitlines() if "has no effect" in line]
+    assert "--set projector_trac" in warning
     assert "no model request reached the proxy" in done.stderr
 
 

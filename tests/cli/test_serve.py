@@ -79,9 +79,11 @@ def test_env_leads_a_client_to_serve_and_one_without_it_is_told_what_to_set(comm
     assert all(word in line for word in (str(ca), "NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "SSL_CERT_FILE"))
 
 
-def test_a_port_in_use_stops_start_up(command, provider):
-    done = command("serve", "--port", provider.port)
-    assert "address already in use" in done.stdout.lower()
+@pytest.mark.parametrize("option", ["--port {}", "--reverse {}", "--set web_port={}"])
+def test_a_port_in_use_stops_start_up_in_one_line(command, provider, option):
+    done = command("serve", "--web", "--port", free_port(), *option.format(provider.port).split())
+    [line] = done.stderr.splitlines()
+    assert f"address already in use. Choose another with {option.format('PORT')}" in line
     assert done.returncode == 1
 
 

@@ -133,6 +133,13 @@ def test_record_replaces_no_file_unasked_and_leaves_no_empty_one(tmp_path, capsy
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("old.har", "precious")]
 
 
+def test_record_does_not_take_the_client_for_a_forgotten_file(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(SystemExit):
+        main(["record", "--", "python", "no-such-client"])
+    assert "required: FILE" in capsys.readouterr().err
+
+
 def test_mitmweb_opens_a_recording(start):
     port, path = free_port(), RECORDINGS / "ollama.har"
     options = ["--no-server", "--no-web-open-browser", "--web-port", str(port), "--set", "web_password=test"]

@@ -1,6 +1,7 @@
 """Any LLM client, with any LLM provider."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 from importlib import import_module, metadata
 
@@ -13,7 +14,10 @@ _INTERRUPTED = 130
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    args = _parser().parse_args(arguments)
+    parser, words = _parser(), list(sys.argv[1:] if arguments is None else arguments)
+    if "--" in words:  # or `record -- codex` would take the client's name for the missing file's
+        parser.parse_known_args(words[: words.index("--")])
+    args = parser.parse_args(words)
     try:
         status: int = args.main(args)
     except (CommandError, ConfigError) as error:

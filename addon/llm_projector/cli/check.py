@@ -49,6 +49,8 @@ def main(args: argparse.Namespace) -> int:
     for model in args.models:
         by_client = {client: router.targets(args.host or host, client, model) for client, host in _VENDOR_HOSTS.items()}
         print(f"\n{printable(model)}", *_explanation(by_client, config), sep="\n")
+        if model.partition("/")[0] in config.providers and not router.route_for(args.host or "", model):
+            print(f"  To try it as a provider's model: llm-projector check --to {printable(model)}")
         in_use += [(each.provider.name, each.model) for targets in by_client.values() for each in targets if each.route]
     if not args.models:
         in_use = [

@@ -1,6 +1,8 @@
 """Keys on both sides: the placeholders that clients insist on, and the providers' keys that routes need."""
 
 import json
+import re
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,23 +27,35 @@ def _sets(path: Path, *names: str) -> bool:
     return isinstance(document, dict) and any(map(document.get, names))
 
 
+def _says(path: Path, pattern: bytes) -> bool:
+    try:
+        return bool(re.search(pattern, path.read_bytes(), re.MULTILINE))
+    except OSError:
+        return False
+
+
 def _claude_is_logged_in(environment: Environment) -> bool:
     home = _folder(environment, "CLAUDE_CONFIG_DIR")
     folder = home if environment.get("CLAUDE_CONFIG_DIR") else home / ".claude"
     return (
         bool(environment.get("CLAUDE_CODE_OAUTH_TOKEN"))
         or _sets(folder / ".credentials.json", "claudeAiOauth")
-        or _sets(home / ".claude.json", "oauthAccount", "primaryApiKey")  # macOS has the token in its keychain
+        or _sets(home / ".claude.json", "primaryApiKey")
+        or (sys.platform == "darwin" and _sets(home / ".claude.json", "oauthAccount"))  # its token is in the keychain
         or _sets(folder / "settings.json", "apiKeyHelper")
     )
 
 
 def _codex_is_logged_in(environment: Environment) -> bool:
-    return Path(environment.get("CODEX_HOME") or _folder(environment, "HOME") / ".codex", "auth.json").exists()
+    folder = Path(environment.get("CODEX_HOME") or _folder(environment, "HOME") / ".codex")
+    uses_keyring = _says(folder / "config.toml", rb"^\s*cli_auth_credentials_store\s*=\s*.(keyring|auto)")
+    return uses_keyring or (folder / "auth.json").exists()
 
 
 def _gemini_is_logged_in(environment: Environment) -> bool:
-    return (_folder(environment, "GEMINI_CLI_HOME") / ".gemini" / "oauth_creds.json").exists()
+    """It goes by the method in its settings, which may hold comments. Stored tokens alone are not used."""
+    settings = _folder(environment, "GEMINI_CLI_HOME") / ".gemini" / "settings.json"
+    return _says(settings, rb'^(?!\s*//).*"selectedType"\s*:\s*"\w')
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,12 +68,11 @@ class _ClientKey:
 
 _CLIENT_KEYS = (
     _ClientKey("ANTHROPIC_API_KEY", ("ANTHROPIC_AUTH_TOKEN",), "claude", _claude_is_logged_in),
-    _ClientKey("CODEX_API_KEY", (), "codex", _codex_is_logged_in),
+    _ClientKey("CODEX_API_KEY", ("CODEX_ACCESS_TOKEN",), "codex", _codex_is_logged_in),
     _ClientKey(
         "GEMINI_API_KEY",
         ("GOOGLE_API_KEY", "GOOGLE_GENAI_USE_GCA", "GOOGLE_GENAI_USE_VERTEXAI"),
-        "gemini",
-        _gemini_is_logged_in,
+        is_logged_in=_gemini_is_logged_in,
     ),
     _ClientKey("OPENAI_API_KEY"),
 )
@@ -71,8 +84,8 @@ def placeholders(environment: Environment, command: Sequence[str] = (), *, all_i
     def is_needed(key: _ClientKey) -> bool:
         if any(environment.get(name) for name in (key.variable, *key.alternatives)):
             return False
-        is_other_program = command and key.agent not in " ".join(command).lower()
-        return bool(all_is_routed and is_other_program) or not key.is_logged_in(environment)
+        may_displace_login = key.agent and (not command or key.agent in " ".join(command).lower())
+        return (all_is_routed and not may_displace_login) or not key.is_logged_in(environment)
 
     return [key.variable for key in _CLIENT_KEYS if is_needed(key)]
 

@@ -15,7 +15,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from llm_projector.cli import trust, variables
-from llm_projector.cli.errors import CommandError
+from llm_projector.cli.errors import CommandError, tell
 from llm_projector.exchange.messages import NOWHERE
 from llm_projector.exchange.report import Report
 from llm_projector.model.answer import Usage
@@ -46,6 +46,10 @@ class Setup:
 
     def option(self, name: str) -> str | None:
         return next(reversed(self.values(name)), None)
+
+    @property
+    def program(self) -> str:
+        return "mitmweb" if self.web else "mitmdump"
 
     @property
     def confdir(self) -> Path:
@@ -142,6 +146,8 @@ def launch(setup: Setup, *, log: Path | None = None, on_terminal: bool = False) 
         try:
             _wait_until_ready(process, ready, log)
             state = json.loads(ready.read_text())
+            for name in filter(setup.values, state["unknown_options"]):  # mitmproxy says nothing of them
+                tell(f"--set {name} has no effect: {setup.program} has no such option")
             url, *others = (proxy_url(setup.host, port) for port in state["ports"])
             yield Proxy(process, url, others[0] if others else None, state["web_url"], setup.ca, log, reports)
         finally:
@@ -154,9 +160,8 @@ def proxy_url(host: str, port: int) -> str:
 
 
 def _command(setup: Setup, own_options: list[str]) -> list[str]:
-    program = "mitmweb" if setup.web else "mitmdump"
     # -P: or a module in the working directory could stand in for one of ours.
-    command = [sys.executable, "-P", "-u", "-c", f"from mitmproxy.tools.main import {program}; {program}()"]
+    command = [sys.executable, "-P", "-u", "-c", f"from mitmproxy.tools.main import {setup.program}; {setup.program}()"]
     command += ["--listen-host", setup.host, "--listen-port", str(setup.port), "--mode", "regular"]
     if setup.reverse_port is not None:
         command += ["--mode", f"reverse:http://{NOWHERE}@{setup.reverse_port or _free_port()}"]

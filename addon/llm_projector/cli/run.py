@@ -118,7 +118,8 @@ def _sum_up(proxy: Proxy) -> None:
     if reports:
         tell(f"totals\n{totals.table(reports)}")
     else:
-        tell("no model request reached the proxy. If the client ignores HTTPS_PROXY, add --reverse.")
+        advice = "" if proxy.reverse_url else " If the client ignores HTTPS_PROXY, add --reverse."
+        tell(f"no model request reached the proxy.{advice}")
     if failed := [report for report in reports if report.outcome == "failed"]:
         tell(f"the last failure: {failed[-1]}")
     if not reports and proxy.log.is_file():

@@ -47,7 +47,8 @@ class Supervised:
         ports = [server.listen_addrs[0][1] for server in ctx.master.addons.get("proxyserver").servers]
         ready = Path(ctx.options.projector_ready_file)
         draft = ready.with_suffix(".draft")
-        draft.write_text(json.dumps({"ports": ports, "web_url": getattr(ctx.master, "web_url", None)}))
+        web_url, unknown = getattr(ctx.master, "web_url", None), list(ctx.options.deferred)
+        draft.write_text(json.dumps({"ports": ports, "web_url": web_url, "unknown_options": unknown}))
         draft.replace(ready)
 
     def _on_report(self, report: Report) -> None:
