@@ -108,7 +108,7 @@ class _Reading:
             return failure
         except (FrameTooLarge, jsonio.BadJson) as error:
             return broken_answer(str(error))
-        except (AttributeError, IndexError, KeyError, TypeError):
+        except (AttributeError, LookupError, TypeError, ValueError):
             return broken_answer(f"a frame is not valid {self._dialect.name}")
         if self._answer.ended:
             return None
