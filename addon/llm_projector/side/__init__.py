@@ -1,4 +1,4 @@
-"""Calls other than model requests that a routed client makes. docs/clients.md lists them."""
+"""Calls other than model requests that a routed client makes. docs/side-endpoints.md lists them."""
 
 import logging
 import re
