@@ -1,20 +1,22 @@
 """Who may spend our keys, where they go, and what is kept."""
 
 import contextlib
+import json
 import os
 import shutil
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from http.client import HTTPSConnection
 
 import httpx
 import pytest
 
 from tests.faults.rig import ASKERS, HELLO, exchanged
-from tests.support import CLIENT_KEY, PROVIDER_KEY
+from tests.support import CLIENT_KEY, PATIENCE, PROVIDER_KEY
 from tests.support.provider import Provider, Reply
 from tests.support.proxy import Proxy, dialect_config, route_table
-from tests.support.raw import PROMPT
+from tests.support.raw import PROMPT, request_body
 
 HOME, NEIGHBOUR = "192.168.77.1", "192.168.77.2"
 
@@ -70,6 +72,23 @@ def test_a_neighbour_on_the_lan_cannot_spend_our_keys(lan):
         assert statuses(neighbour, proxy, HOME) == {403}
         assert not provider.requests
         assert statuses(home, proxy, "127.0.0.1") == {200}
+
+
+def test_a_neighbour_cannot_pass_for_loopback_by_way_of_the_proxy_itself(lan):
+    def ask(proxy):
+        tls = proxy.tls()
+        tls.check_hostname = False
+        with contextlib.closing(HTTPSConnection(HOME, proxy.port, context=tls, timeout=PATIENCE)) as tunnel:
+            tunnel.set_tunnel("127.0.0.2", proxy.port)
+            body = json.dumps(request_body("chat", "chat-model", False))
+            tunnel.request("POST", "http://api.openai.com/v1/chat/completions", body)
+            return tunnel.getresponse().status
+
+    home, neighbour = lan
+    with serving(home) as (proxy, provider):
+        with pytest.raises(OSError, match=r"EOF|reset"):
+            neighbour.run(ask, proxy)
+        assert not provider.requests
 
 
 def test_a_neighbour_that_passes_proxyauth_can(lan):

@@ -144,3 +144,14 @@ def test_a_slow_reader_slows_the_provider(proxy, provider, transport):
                 sent, ending = flood.sent_until_held_up(), response.read()[-2000:].decode()
     assert sent < 64 * MIB  # the kernel's socket buffers and an HTTP/2 window hold some
     assert "response.completed" in ending
+
+
+def test_finished_requests_do_not_pile_up_in_memory(proxy, client, provider):
+    def resident_after(count):
+        for _ in range(count):
+            assert client.post("messages", "chat-model", stream=True, system="x" * 2 * MIB).is_success
+        return psutil.Process(proxy.process.pid).memory_info().rss
+
+    provider.always(HELLO)
+    before = resident_after(2)
+    assert resident_after(12) - before < 20 * MIB

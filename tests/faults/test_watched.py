@@ -13,6 +13,8 @@ from tests.support.provider import Reply
 from tests.support.proxy import Proxy, eventually, provider_table, route_table
 from tests.support.raw import PROMPT, RawClient, request_body, url
 
+URL_SECRET = "url-secret-2c81f5"
+
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
@@ -22,8 +24,10 @@ def saved(tmp_path_factory):
 @pytest.fixture(scope="module")
 def watched(running_provider, refusing_port, saved):
     nameless = provider_table("nameless", "chat", "https://provider.invalid") + route_table("nameless", "nameless")
+    in_url = provider_table("in-url", "ollama", f"{running_provider.url}?code={URL_SECRET}", "")
     arguments = "-s", Path(__file__).with_name("sabotage.py"), "-w", saved, "--flow-detail", 2
-    with Proxy(nameless + configuration(running_provider, refusing_port), *arguments, env=KEYS) as proxy:
+    config = nameless + in_url + route_table("in-url", "in-url") + configuration(running_provider, refusing_port)
+    with Proxy(config, *arguments, env=KEYS) as proxy:
         yield proxy
         assert "Traceback" not in proxy.log.text
 
@@ -97,3 +101,18 @@ def test_no_key_reaches_the_client_the_log_or_a_saved_flow(watched, provider, sa
     saved_flow(saved, last)
     seen |= {"log": watched.log.text, "saved flows": saved.read_bytes().decode("latin-1")}
     assert [place for place, text in seen.items() if any(key in text for key in (*ALL_SECRETS, CLIENT_KEY))] == []
+
+
+def test_a_key_in_base_url_is_guarded_like_any_other(watched, provider, saved):
+    provider.always(lambda request: Reply.json({"error": f"No access to {request.target}"}, status=401))
+    with RawClient(watched) as client:
+        refusal = client.post("chat", "in-url", stream=True).text
+        saved_flow(saved, "in-url")
+        assert client.post("chat", "in-url", stream=True, headers={"origin": "https://example.com"}).status_code == 403
+    assert provider.request.target == f"/api/chat?code={URL_SECRET}"
+    assert URL_SECRET not in refusal + watched.log.text + saved.read_bytes().decode("latin-1")
+
+
+def test_a_websocket_turn_that_is_nested_too_deeply_is_refused(watched):
+    with RawClient(watched) as client, client.websocket() as socket:
+        assert socket.turn("responses-model", metadata=json.loads("[" * 300 + "]" * 300))[-1]["status"] == 400

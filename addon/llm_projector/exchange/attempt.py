@@ -13,6 +13,7 @@ from llm_projector.exchange.messages import Headers, header
 from llm_projector.exchange.outlets import Outlet
 from llm_projector.exchange.projection import Projection
 from llm_projector.exchange.upstream import Prepared
+from llm_projector.model.answer import Listener
 from llm_projector.model.conversation import Conversation
 from llm_projector.model.failure import OVERFLOW, Failure, broken_answer, failure_in_body
 from llm_projector.model.notes import Notes
@@ -139,6 +140,10 @@ class Attempt:
     def excuse(self, now: float) -> None:
         """We are not reading, so the silence so far is ours."""
         self._heard_at = self._content_at = self._progressed_at = now
+
+    def close(self) -> None:
+        """The answer and its writer form a cycle, which would keep the whole history until a collection."""
+        self.projection.answer.listener = Listener()
 
     def for_client(self, failure: Failure) -> Failure:
         """Without keys, and with the provider's own error body only if the client can use it as it is."""

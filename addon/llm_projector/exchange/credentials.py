@@ -7,11 +7,13 @@ from urllib.parse import parse_qs
 from llm_projector.exchange.messages import Headers, Request
 from llm_projector.model.failure import Failure
 from llm_projector.routing.config import Provider
+from llm_projector.routing.router import Target
 
 REDACTED = "[redacted]"
 KEY_HEADERS = ("x-api-key", "x-goog-api-key", "api-key")
-SECRET_HEADERS = frozenset((*KEY_HEADERS, "authorization", "cookie", "chatgpt-account-id"))
-SECRET_QUERY = re.compile(r"(?<=[?&])(key|api[_-]?key|access_token)=[^&]*")
+SECRET_HEADERS = frozenset((*KEY_HEADERS, "authorization", "cookie", "chatgpt-account-id", "sec-websocket-protocol"))
+SECRET_QUERY = re.compile(r"(?<=[?&])(key|api[_-]?key|access_token)=[^&]*", re.IGNORECASE)
+PARAMETER = re.compile(r"(?<=[?&])([^=&?]+)=([^&]*)")
 
 
 def client_key(request: Request) -> str:
@@ -23,6 +25,13 @@ def client_key(request: Request) -> str:
 def keys_of(provider: Provider, environment: Mapping[str, str]) -> list[str]:
     found = (environment.get(variable, "").strip() for variable in provider.key_variables)
     return list(dict.fromkeys(filter(None, found)))
+
+
+def configured(target: Target) -> dict[str, str]:
+    """The user's own headers and `base_url` parameters, by name. Any of them may be a key."""
+    parameters = PARAMETER.findall(target.base_url) if "?" in target.base_url else ()
+    given = (*target.settings.headers.items(), *parameters)
+    return {name.lower(): value for name, value in given if name != "api-version"}
 
 
 def key_header(style: str, key: str) -> Headers:

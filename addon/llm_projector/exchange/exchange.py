@@ -167,7 +167,8 @@ class Exchange:
         self.attempt, self._key = None, key
         self.report.route = target.route.model if target.route else None
         self.report.target, self.report.provider_dialect = str(target), target.dialect
-        if key or target.settings.headers:
+        configured = credentials.configured(target)
+        if key or (configured and upstream.goes_to_base_url(target, request)):
             credentials.check_may_spend(request, trusted_peer=self._trusted_peer)
         provider = target.provider
         if (
@@ -186,7 +187,7 @@ class Exchange:
         self.report.provider_mode = "stream" if prepared.conversation.stream else "json"
         self.outlet.restart()
         self.outlet.headers = []
-        secrets = [*self._fallback.keys, *target.settings.headers.values()]
+        secrets = [*self._fallback.keys, *configured.values()]
         if prepared.with_clients_headers:
             secrets.append(credentials.client_key(request))
         return Attempt(self._asked, target, prepared, secrets, self.outlet, notes, now)
@@ -196,6 +197,7 @@ class Exchange:
             failure = attempt.for_client(failure)
             self.report.attempts.append(f"{attempt.target}:{failure.status}")
             if not self.outlet.committed and self._fallback.moves_on(failure, attempt.prepared, self._key, now):
+                attempt.close()
                 self._guarded(now, self._try, now)
                 return
             if (ending := attempt.projection.failed_ending) and not attempt.leaks(ending):
@@ -225,6 +227,7 @@ class Exchange:
         self.done = not self.outlet.last_words
         report.outcome, report.seconds = outcome, now - self._started
         if attempt:
+            attempt.close()
             answer = attempt.projection.answer
             report.usage, report.repairs, report.losses = answer.usage, attempt.notes.repairs, attempt.notes.losses
             if self._shared.trace:

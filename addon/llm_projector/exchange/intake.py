@@ -9,9 +9,8 @@ from llm_projector.wire.jsonio import Json
 
 
 def too_large(limit: int = limits.REQUEST_BYTES) -> Failure:
-    return Failure(
-        413, f"The request is larger than llm-projector's limit of {limit // limits.MIB} MiB.", "request_too_large"
-    )
+    message = f"The request is larger than llm-projector's limit of {limit / limits.MIB:.3g} MiB."
+    return Failure(413, message, "request_too_large")
 
 
 def read_body(request: Request) -> Json:

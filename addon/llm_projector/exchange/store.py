@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from llm_projector import limits
 from llm_projector.cache import Cache
 from llm_projector.dialects.responses.read_request import input_items
+from llm_projector.exchange.intake import too_large
 from llm_projector.model.failure import Failure, bad_request
 from llm_projector.wire import jsonio
 from llm_projector.wire.jsonio import Json
@@ -40,6 +41,8 @@ class ResponseStore:
             turns.append(previous)
             previous = previous.previous
         items = [item for turn in reversed(turns) for item in jsonio.loads(turn.items)] + new
+        if sum(held.total_size for held in map(self._referenced, items) if held) > limits.REQUEST_BYTES:
+            raise too_large()
         body = body | {
             "input": [jsonio.loads(held.items)[0] if (held := self._referenced(item)) else item for item in items]
         }

@@ -76,8 +76,9 @@ def prepare(
     ):
         raise store.not_found(asked.continued)
     origin, base_path, base_query = _split(target.base_url) if target.base_url else (client.origin, "", "")
-    if target.route is None:
-        origin = client.origin
+    configured_headers = target.settings.headers
+    if not goes_to_base_url(target, client):  # what the user configured is for that address alone
+        origin, base_query, configured_headers = client.origin, "", {}
     at_clients_host = key is None and origin == client.origin
 
     toolbox = Toolbox(asked, recipient, notes)
@@ -96,12 +97,18 @@ def prepare(
         path = _in_place_path(client.path, recipient.dialect.path(replace(asked, wrapped=conversation.wrapped)), path)
     else:
         path = base_path + path + (("&" if "?" in path else "?") + base_query if base_query else "")
-    headers = _headers(client, recipient, key, at_clients_host=at_clients_host, stream=conversation.stream)
+    headers = _headers(
+        client, recipient, key, configured_headers, at_clients_host=at_clients_host, stream=conversation.stream
+    )
     return Prepared(Request("POST", origin, path, headers, data), conversation, recipient, toolbox, at_clients_host)
 
 
 def goes_to_clients_host(target: Target, client: Request) -> bool:
     return target.route is None or _split(target.base_url)[0] == client.origin
+
+
+def goes_to_base_url(target: Target, client: Request) -> bool:
+    return target.route is not None or _split(target.base_url)[0] == client.origin
 
 
 def _recipient(asked: Conversation, client: Request, target: Target, shared: Shared) -> Recipient:
@@ -193,9 +200,17 @@ def _in_place_path(client_path: str, as_asked: str, as_sent: str) -> str:
     return path.removesuffix(old) + new + ("?" + "&".join(parameters) if parameters else "")
 
 
-def _headers(client: Request, recipient: Recipient, key: str | None, *, at_clients_host: bool, stream: bool) -> Headers:
+def _headers(
+    client: Request,
+    recipient: Recipient,
+    key: str | None,
+    configured: dict[str, str],
+    *,
+    at_clients_host: bool,
+    stream: bool,
+) -> Headers:
     settings = recipient.settings
-    ours = {name.lower(): value for name, value in settings.headers.items()}
+    ours = {name.lower(): value for name, value in configured.items()}
     ours["accept-encoding"] = "identity" if stream else "gzip"  # some servers hold back a compressed stream
     if at_clients_host and recipient.same_dialect:
         kept = [(name, value) for name, value in client.headers if name not in _OURS_TO_SET and name not in ours]

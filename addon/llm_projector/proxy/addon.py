@@ -9,12 +9,14 @@ from pathlib import Path
 from mitmproxy import contentviews, ctx, exceptions, http, tls
 from mitmproxy.addonmanager import Loader, traverse
 from mitmproxy.proxy.mode_specs import ReverseMode
+from mitmproxy.proxy.server_hooks import ServerConnectionHookData
 
 from llm_projector import limits
 from llm_projector.cache import Cache
 from llm_projector.exchange.report import Report, printable
 from llm_projector.exchange.shared import Shared
-from llm_projector.proxy import layer
+from llm_projector.proxy import flows, layer
+from llm_projector.proxy.leg import QUOTED_BYTES
 from llm_projector.proxy.runtime import Runtime
 from llm_projector.proxy.stream import is_for_a_provider
 from llm_projector.proxy.views import ConversationContentview
@@ -23,6 +25,7 @@ from llm_projector.routing.router import Router
 from llm_projector.routing.validation import ConfigError
 
 logger = logging.getLogger("llm_projector")
+_connection_logger = logging.getLogger("mitmproxy.proxy.server")
 
 _POLL_SECONDS = 0.25
 _OPTIONS_THAT_WATCH = (
@@ -55,6 +58,7 @@ class Projector:
         loader.add_option("projector_trace", bool, False, "Log counts and digests of each exchange's tools and calls.")
         loader.add_option("projector_intercept_all", bool, False, "Open HTTPS to hosts that no profile or route names.")
         layer.install(self.runtime)
+        _connection_logger.addFilter(_without_quoted_bytes)
         contentviews.add(ConversationContentview)
 
     def configure(self, updated: set[str]) -> None:
@@ -79,6 +83,7 @@ class Projector:
 
     def done(self) -> None:
         layer.install(None)
+        _connection_logger.removeFilter(_without_quoted_bytes)
         if self._watcher:
             self._watcher.cancel()
 
@@ -91,7 +96,8 @@ class Projector:
         ):
             return
         host = address[0]
-        if not self.runtime.shared.router.names(host):
+        # In transparent, local and WireGuard modes the address is only a number.
+        if not any(map(self.runtime.shared.router.names, (host, data.client_hello.sni or host))):
             data.ignore_connection = True
             self._tell_once(host, logging.INFO, "tunnelling {host} unopened: no profile or route names it")
 
@@ -100,6 +106,18 @@ class Projector:
         self._tell_once(
             data.conn.sni or "a host", logging.WARNING, "A client broke off TLS to {host}. " + _CA_ADVICE, ca=ca
         )
+
+    def server_connected(self, data: ServerConnectionHookData) -> None:
+        """A neighbour that tunnels back here would arrive from loopback. mitmproxy stops only some spellings."""
+        server, proxy = data.server, ctx.master.addons.get("proxyserver")
+        if (
+            server.peername
+            and any(address[1] == server.peername[1] for address in proxy.listen_addrs())
+            and flows.is_loopback(server.peername[0])
+            and not flows.is_loopback(data.client.peername[0])
+            and (handler := proxy.connections.get(data.client.id))
+        ):
+            handler.transports[server].writer.close()
 
     def requestheaders(self, flow: http.HTTPFlow) -> None:
         if is_for_a_provider(flow, self.runtime.shared.router):
@@ -143,6 +161,8 @@ def _prepare_memory_for_long_histories() -> None:
     # Parsing one makes thousands of objects, and each collection would walk all of mitmproxy's own as well.
     gc.freeze()
     gc.set_threshold(20_000)
+    # This check of field types, which `python -O` also drops, leaves a cycle that holds every caller's locals.
+    http.MessageData.__post_init__ = lambda _: None  # type: ignore[method-assign]
     # Once glibc has freed a block of some size, it reuses smaller ones instead of faulting in new pages for each.
     bytes(24 * limits.MIB)
 
@@ -167,6 +187,12 @@ def _is_watched() -> bool:
     return any(name in options and getattr(options, name) for name in _OPTIONS_THAT_WATCH) or any(
         callable(getattr(addon, hook, None)) for addon in scripted for hook in _HOOKS_THAT_WATCH
     )
+
+
+def _without_quoted_bytes(record: logging.LogRecord) -> bool:
+    """mitmproxy logs what it cannot parse, such as half a request with its key, or an answer's surplus."""
+    record.msg = QUOTED_BYTES.sub("[not shown]", str(record.msg))
+    return True
 
 
 def _log(report: Report) -> None:

@@ -67,8 +67,11 @@ def is_trusted(flow: http.HTTPFlow) -> bool:
     """Whether our keys may be spent for this client."""
     if flow.is_replay or "proxyauth" in flow.metadata or isinstance(flow.client_conn.proxy_mode, LocalMode):
         return True
-    peer = flow.client_conn.peername[0]
-    return peer == "127.0.0.1" or ip_address(peer.removeprefix("::ffff:").partition("%")[0]).is_loopback
+    return is_loopback(flow.client_conn.peername[0])
+
+
+def is_loopback(address: str) -> bool:
+    return address == "127.0.0.1" or ip_address(address.removeprefix("::ffff:").partition("%")[0]).is_loopback
 
 
 def tag(client_flow_id: str) -> str:

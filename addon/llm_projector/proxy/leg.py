@@ -1,5 +1,6 @@
 """The upstream half of one attempt: a stream of its own, on one of mitmproxy's connections."""
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -12,6 +13,7 @@ from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http as h
 
 from llm_projector import limits
+from llm_projector.exchange import credentials
 from llm_projector.exchange.attempt import Attempt
 from llm_projector.proxy import flows
 from llm_projector.proxy.chunks import ChunkGatherer
@@ -21,6 +23,7 @@ if TYPE_CHECKING:
 
 
 RELEASED = "llm-projector closed the connection"
+QUOTED_BYTES = re.compile(r"\bb[\x22'].*", re.DOTALL)  # how mitmproxy quotes what it could not parse
 
 
 @dataclass
@@ -44,6 +47,7 @@ class Leg(layer.Layer):
         on_news: Callable[[], None],
     ) -> None:
         super().__init__(context)
+        context.layers.remove(self)  # a cycle, which would keep the request in memory until a collection
         self.stream_id = stream_id
         self.attempt = attempt
         self.connection: Connection | None = None
@@ -54,6 +58,8 @@ class Leg(layer.Layer):
         self._on_news = on_news
         self._runtime = runtime = owner.runtime
         self._connections = owner.connections
+        self._via_plain_proxy = owner.mode is h.HTTPMode.upstream
+        self._parent = parent
         self._request = flows.as_request(attempt.prepared.request)
         self._flow = self._new_flow(parent) if runtime.is_watched else None
         self._kept = bytearray()
@@ -79,6 +85,8 @@ class Leg(layer.Layer):
             self.received.append(event.data)
         elif isinstance(event, events.Start):
             yield from self._send()
+        elif isinstance(event, h.ResponseHeaders) and event.response.status_code < 200 and self._http1:
+            _await_final_response(self._http1)
         elif isinstance(event, h.ResponseHeaders):
             self.response = event.response
             if self._http1 and event.response.headers.get("transfer-encoding") == "chunked" and not event.end_stream:
@@ -90,7 +98,7 @@ class Leg(layer.Layer):
             self.ended = True
             yield from self._close()
         elif isinstance(event, h.ResponseProtocolError):
-            self.error = "it sent something that is not HTTP" if "b'" in event.message else event.message
+            self.error = "it sent something that is not HTTP" if QUOTED_BYTES.search(event.message) else event.message
             yield from self._close()
         elif isinstance(event, Release) and not self.is_over:
             self.error = RELEASED
@@ -111,6 +119,10 @@ class Leg(layer.Layer):
                 yield from self._close()
                 return
             request = self._runtime.vault.restored(flow)
+            request.headers.pop("proxy-authorization", None)  # upstream_auth adds it even inside a tunnel
+        if self._via_plain_proxy and request.scheme == "http":  # the one case in which mitmproxy opens no tunnel
+            request.authority = request.headers["host"]
+            request.headers.set_all("proxy-authorization", self._parent.request.headers.get_all("proxy-authorization"))
         connection, self.error = yield h.GetHttpConnection(
             (request.host, request.port), request.scheme == "https", self.context.server.via
         )
@@ -148,8 +160,17 @@ class Leg(layer.Layer):
         request = self._request
         flow = http.HTTPFlow(self.context.client, Server(address=(request.host, request.port)), live=True)
         flow.request = request
-        self._runtime.vault.take_from(
-            flow, frozenset(name.lower().encode() for name in self.attempt.target.settings.headers)
-        )
+        self._runtime.vault.take_from(flow, also=credentials.configured(self.attempt.target))
         flows.link(parent, flow, self.attempt)
         return flow
+
+
+def _await_final_response(connection: h.Http1Client) -> None:
+    """mitmproxy would take a 1xx for the answer, and close the connection when the real one comes."""
+
+    def read_next_head(event: events.ConnectionEvent) -> layer.CommandGenerator[None]:
+        del connection.read_body
+        connection.state, connection.response = connection.read_headers, None
+        yield from connection.state(event)
+
+    vars(connection)["read_body"] = read_next_head

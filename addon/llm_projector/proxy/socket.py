@@ -1,6 +1,7 @@
 """A client's WebSocket that ends here. Each turn on it is an exchange, shown as a flow of its own."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -16,8 +17,11 @@ from wsproto.frame_protocol import CloseReason, Opcode
 from wsproto.utilities import generate_accept_token
 
 from llm_projector import limits
+from llm_projector.dialects import DIALECTS
 from llm_projector.exchange import intake, session
 from llm_projector.exchange.messages import Reply, Request
+from llm_projector.exchange.outlets import error_reply
+from llm_projector.model.failure import Failure
 from llm_projector.proxy import flows
 from llm_projector.proxy.driver import Driver, Output
 from llm_projector.wire import jsonio
@@ -25,6 +29,8 @@ from llm_projector.wire.jsonio import Json
 
 if TYPE_CHECKING:
     from llm_projector.proxy.layer import ProjectorLayer
+
+DISABLED = error_reply(DIALECTS["responses"], Failure(426, "mitmproxy's websocket option is off. Use HTTP."))
 
 
 def accept(upgrade: Request) -> Reply:
@@ -107,9 +113,10 @@ class SocketLayer(layer.Layer):
         if self._runtime.is_watched:
             flow = http.HTTPFlow(self.context.client, self.context.server, live=True)
             headers = [("content-type", "application/json")]
-            flow.request = flows.as_request(
-                replace(self._upgrade, method="POST", headers=headers, body=jsonio.dumps(turn))
-            )
+            shown = replace(self._upgrade, method="POST", headers=headers)
+            with suppress(jsonio.BadJson):  # nested too deeply, which the exchange reports
+                shown.body = jsonio.dumps(turn)
+            flow.request = flows.as_request(shown)
             self._runtime.vault.take_from(flow)
             flows.announce(h.HttpRequestHeadersHook(flow))
         self._driver = Driver(started, self._stream, flow, self._layer)

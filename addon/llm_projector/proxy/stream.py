@@ -1,5 +1,6 @@
 """One request from a client. mitmproxy reads it and runs the hooks; where it would dial the server, we take over."""
 
+import sys
 import time
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from mitmproxy.proxy import events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http as h
 from mitmproxy.proxy.mode_specs import ReverseMode
+from mitmproxy.utils import human
 
 from llm_projector import limits, side
 from llm_projector.dialects import DIALECTS
@@ -22,6 +24,7 @@ from llm_projector.proxy import flows, socket
 from llm_projector.proxy.driver import Driver, Output
 from llm_projector.routing.endpoints import recognise
 from llm_projector.routing.router import Router
+from llm_projector.side.tokens import dialect_counted_at
 
 if TYPE_CHECKING:
     from llm_projector.proxy.layer import ProjectorLayer
@@ -64,22 +67,32 @@ class ClientStream(h.HttpStream):
         return killed
 
     def check_body_size(self, request: bool) -> layer.CommandGenerator[bool]:
-        if not (request and self._endpoint):
+        if not (request and self._is_read_whole):
             return (yield from super().check_body_size(request))
+        limit = human.parse_size(self.context.options.body_size_limit) or sys.maxsize
+        if dialect := self._endpoint.dialect if self._endpoint else dialect_counted_at(self._path.partition("?")[0]):
+            limit = min(limit, limits.REQUEST_BYTES)
         declared = "" if self.request_body_buf else self.flow.request.headers.get("content-length", "")
-        if max(len(self.request_body_buf), int(declared) if declared.isdecimal() else 0) <= limits.REQUEST_BYTES:
+        if max(len(self.request_body_buf), int(declared) if declared.isdecimal() else 0) <= limit:
             return False
         if not self.request_body_buf:
             yield h.HttpRequestHeadersHook(self.flow)
         self.request_body_buf.clear()
         self.client_state = self.state_errored  # the rest of the body is read and dropped
-        yield from self._reply(error_reply(DIALECTS[self._endpoint.dialect], intake.too_large()))
+        # A client that waits for 100 Continue never sends it, and its next request would be taken for it.
+        headers = [("connection", "close")] if self.flow.request.is_http11 else []
+        yield from self._reply(error_reply(DIALECTS[dialect or "chat"], intake.too_large(limit), headers))
         yield from self.flow_done()
         return True
 
+    @property
+    def _is_read_whole(self) -> bool:
+        """It may name a routed model, so `stream_large_bodies` must not pass it on unread."""
+        router, flow = self._runtime.shared.router, self.flow
+        return bool(self._endpoint or (router.routes_at(flow.request.host) and is_for_a_provider(flow, router)))
+
     def start_request_stream(self) -> layer.CommandGenerator[None]:
-        router = self._runtime.shared.router
-        if self._endpoint or (router.routes_at(self.flow.request.host) and is_for_a_provider(self.flow, router)):
+        if self._is_read_whole:
             self.flow.request.stream = False
             self.client_state = self.state_consume_request_body
         else:
@@ -92,13 +105,16 @@ class ClientStream(h.HttpStream):
                 self._request(), self._endpoint, shared, time.monotonic(), trusted_peer=flows.is_trusted(flow)
             )
             self._driver = Driver(exchange, self, flow, self._layer)
+            if not self._runtime.is_watched:  # mitmproxy's streams are cycles, which only a collection frees
+                flow.request.raw_content = b""
         elif flow.request.stream or not is_for_a_provider(flow, shared.router):
             return (yield from super().make_server_connection())
         elif self._is_upgrade_to_responses(request := self._request()) and session.ends_here(
             shared.router, request.origin.host
         ):
-            self._socket = socket.SocketLayer(self.context.fork(), self, request, self._layer)
-            yield from self._reply(socket.accept(request))
+            if self.context.options.websocket:
+                self._socket = socket.SocketLayer(self.context.fork(), self, request, self._layer)
+            yield from self._reply(socket.accept(request) if self._socket else socket.DISABLED)
         elif reply := side.answer(request, shared):
             yield from self._reply(reply)
         elif request.origin.host == NOWHERE:

@@ -1,11 +1,12 @@
 """Keeps keys off flows, so that no view, log or saved file can show them. They go back on as a request leaves."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from weakref import WeakKeyDictionary
 
 from mitmproxy import http
 
-from llm_projector.exchange.credentials import REDACTED, SECRET_HEADERS, SECRET_QUERY
+from llm_projector.exchange.credentials import PARAMETER, REDACTED, SECRET_HEADERS, SECRET_QUERY
 
 _SECRET_NAMES = frozenset(name.encode() for name in SECRET_HEADERS)
 _REDACTED = REDACTED.encode()
@@ -22,18 +23,24 @@ class Vault:
     def __init__(self) -> None:
         self._secrets: WeakKeyDictionary[http.HTTPFlow, _Secrets] = WeakKeyDictionary()
 
-    def take_from(self, flow: http.HTTPFlow, also: frozenset[bytes] = frozenset()) -> None:
-        """A replayed flow keeps the secrets that it had."""
-        request, names = flow.request, _SECRET_NAMES | also if also else _SECRET_NAMES
+    def take_from(self, flow: http.HTTPFlow, also: Collection[str] = ()) -> None:
+        """`also` names more headers and parameters. A replayed flow keeps the secrets that it had."""
+        request, names = flow.request, _SECRET_NAMES.union(map(str.encode, also)) if also else _SECRET_NAMES
         fields = request.headers.fields
         headers = [(name, value) for name, value in fields if name.lower() in names and value != _REDACTED]
-        query = {found[1]: found[0] for found in SECRET_QUERY.finditer(request.path) if not found[0].endswith(REDACTED)}
+        query = {
+            found[1]: found[0]
+            for found in PARAMETER.finditer(request.path)
+            if found[2] != REDACTED and (found[1].lower() in also or SECRET_QUERY.match(found.string, found.start()))
+        }
         if headers:
             request.headers.fields = tuple(
                 (name, _REDACTED if name.lower() in names else value) for name, value in fields
             )
         if query:
-            request.path = SECRET_QUERY.sub(rf"\1={REDACTED}", request.path)
+            request.path = PARAMETER.sub(
+                lambda found: f"{found[1]}={REDACTED}" if found[1] in query else found[0], request.path
+            )
         if headers or query:
             self._secrets[flow] = _Secrets(request.host, headers, query)
 
@@ -53,7 +60,7 @@ class Vault:
         if REDACTED not in path:
             return path
         held = secrets.query if (secrets := self._held(flow, host)) else {}
-        return SECRET_QUERY.sub(lambda found: held.get(found[1], ""), path)
+        return PARAMETER.sub(lambda found: held.get(found[1], "") if found[2] == REDACTED else found[0], path)
 
     def restored(self, flow: http.HTTPFlow) -> http.Request:
         if flow not in self._secrets:
