@@ -75,7 +75,7 @@ def test_a_responses_client_is_told_of_a_cut_off_with_response_incomplete(wire):
     [
         ("router-gemini", streamed("chat", b": PROCESSING\n\n", {"error": {"code": 429, "message": "No luck."}}), 429),
         ("local", streamed("ollama", {"error": "No luck."}), 502),
-        ("chat-model", Reply.json({"base_resp": {"status_code": 1008, "status_msg": "No luck."}}), 502),
+        ("chat-model", Reply.json({"base_resp": {"status_code": 1008, "status_msg": "No luck."}}), 402),
         ("grok", Reply.json({"code": "Forbidden", "error": "No luck."}, status=403), 403),
         ("mistral", Reply.json({"object": "error", "message": "No luck.", "code": 1500}, status=422), 422),
         ("chat-model", Reply.json([{"error": {"code": 400, "message": "No luck."}}], status=400), 400),

@@ -3,9 +3,9 @@
 import mimetypes
 from collections import defaultdict, deque
 from collections.abc import Iterable
-from itertools import islice
 from typing import Any
 
+from llm_projector.model import ids
 from llm_projector.model.conversation import Media, Tool, ToolChoice
 from llm_projector.model.failure import Failure, bad_request
 from llm_projector.wire import jsonio
@@ -17,28 +17,29 @@ class Pairing:
 
     def __init__(self) -> None:
         self._calls = 0
-        self._names: dict[str, str] = {}
-        self._waiting: defaultdict[str, deque[str]] = defaultdict(deque)
+        self._unanswered: set[str] = set()
+        self._waiting: defaultdict[str, deque[str]] = defaultdict(deque)  # by name; under "", all of them
 
     def new_turn(self) -> None:
-        self._names.clear()
+        self._unanswered.clear()
         self._waiting.clear()
 
     def call(self, given_id: Any, name: str) -> str:
         self._calls += 1
-        call_id = string(given_id, "the id of a call", "") or f"call_{self._calls}"
-        self._names[call_id] = name
+        call_id = string(given_id, "the id of a call", "") or f"call_{ids.numbered(self._calls)}"
+        self._unanswered.add(call_id)
         self._waiting[name].append(call_id)
+        self._waiting[""].append(call_id)
         return call_id
 
     def result(self, given_id: Any, name: str) -> str:
         call_id = string(given_id, "the id of a result", "")
-        if call_id not in self._names:
-            waiting = self._waiting[name] if name else deque(islice(self._names, 1))
-            while waiting and waiting[0] not in self._names:
+        if call_id not in self._unanswered:
+            waiting = self._waiting[name]
+            while waiting and waiting[0] not in self._unanswered:
                 waiting.popleft()
             call_id = waiting[0] if waiting else call_id
-        self._names.pop(call_id, None)
+        self._unanswered.discard(call_id)
         return call_id
 
 

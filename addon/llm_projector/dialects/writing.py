@@ -11,6 +11,9 @@ from llm_projector.wire.jsonio import Json
 type WriteAspect = Callable[[Conversation, Settings, Notes], Json]
 
 CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}
+_HOLD_MARKERS = ("system", "tools", "messages", "content")
+LOST_REASONING = " "
+NO_SIGNATURE = "skip_thought_signature_validator"  # what Gemini accepts for a signature that is lost
 
 
 def history(messages: list[Message], write: Callable[[Message], list[Json]], *, same_dialect: bool) -> list[Json]:
@@ -59,6 +62,32 @@ def stop_words(conversation: Conversation, most: int, notes: Notes) -> list[str]
     if len(conversation.stop) > most:
         notes.lost(f"stop words after the first {most}")
     return conversation.stop[:most] or None
+
+
+def may_mark(conversation: Conversation, dialect: DialectName) -> bool:
+    """A client that speaks the provider's dialect and set cache markers itself, or chose to set none, knows best."""
+    return not conversation.speaks(dialect) or not (
+        conversation.as_addressed or without_markers(conversation.source) != conversation.source
+    )
+
+
+def marked_for_caching(holder: Json, field: str = "content") -> Json:
+    """A copy with a marker on the last block in that field."""
+    if not (content := holder.get(field)):
+        return holder
+    *before, last = [{"type": "text", "text": content}] if type(content) is str else content
+    return holder if "thinking" in str(last.get("type")) else holder | {field: [*before, last | CACHE_MARKER]}
+
+
+def without_markers(holder: Json) -> Json:
+    """A copy of a Chat or Messages request, or of a part of one."""
+    return {
+        name: [without_markers(each) if type(each) is dict else each for each in value]
+        if name in _HOLD_MARKERS and type(value) is list
+        else value
+        for name, value in holder.items()
+        if name != "cache_control"
+    }
 
 
 def cache_key(conversation: Conversation) -> str:

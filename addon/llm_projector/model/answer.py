@@ -78,7 +78,7 @@ class Answer:
         self.id: str | None = None
         self.model = model
         self.parts: list[Prose | Call] = []
-        self.other_parts = 0  # calls of tools that no other dialect has
+        self.other_parts = 0  # calls that were cut short, or of tools that no other dialect has
         self.made_calls: list[Call] = []  # as the provider made them
         self.usage: Usage | None = None
         self.reason: Finish | None = None
@@ -95,7 +95,7 @@ class Answer:
         self.dialect = dialect
         self._open: Prose | None = None
         self._pieces: list[str] = []
-        self._flushed = 0
+        self._flushed = self._flushed_length = 0
         self._size = 0
         self._drafts: deque[Draft] = deque()
         self._early_citations: list[Citation] = []
@@ -131,7 +131,8 @@ class Answer:
         return "".join(self._pieces) if self.is_open("text") else ""
 
     def open_text_length(self) -> int:
-        return sum(map(len, self._pieces)) if self.is_open("text") else 0
+        self.flush()
+        return self._flushed_length if self.is_open("text") else 0
 
     def searched(self, search: Search) -> None:
         self.close_part()
@@ -143,6 +144,7 @@ class Answer:
             text = "".join(self._pieces[self._flushed :])
             self._pieces[self._flushed :] = [text]
             self._flushed += 1
+            self._flushed_length += len(text)
             self.count(len(text))
             self.listener.delta(self._open, text)
 
@@ -152,7 +154,7 @@ class Answer:
             part.text = "".join(self._pieces)
             if part.kind == "reasoning" and not part.seal:
                 part.seal = Seal(self.issuer, self.dialect, {})
-            self._open, self._pieces, self._flushed = None, [], 0
+            self._open, self._pieces, self._flushed, self._flushed_length = None, [], 0, 0
             self.listener.close(part)
 
     def open_call(self, call: Call) -> Draft:
@@ -194,9 +196,13 @@ class Answer:
             draft = self._drafts.popleft()
             draft.tried = 0
             if self.reason in ("length", "filter") and not self._is_whole(draft):
-                self.notes.lost("tool call cut short")
+                self.drop_cut_call()
             else:
                 self._release(draft)
+
+    def drop_cut_call(self) -> None:
+        self.other_parts += 1
+        self.notes.lost("tool call cut short")
 
     def end(self) -> None:
         self.stop(self.reason or "stop")

@@ -11,6 +11,11 @@ def token() -> str:
     return "lp" + secrets.token_hex(10)
 
 
+def numbered(number: int) -> str:
+    """A token that is the same on every turn."""
+    return f"lp{number:020x}"
+
+
 def is_minted(identifier: object) -> bool:
     return isinstance(identifier, str) and _MINTED.fullmatch(identifier) is not None
 

@@ -72,4 +72,4 @@ class Settings:
     efforts: list[Effort] = field(default_factory=lambda: ["low", "medium", "high"])
     min_thinking_budget: int = 0
     max_thinking_budget: int | None = None
-    replay_reasoning: Literal["own", "required", "never"] = "own"
+    replay_reasoning: Literal["own", "required", "signed", "never"] = "own"

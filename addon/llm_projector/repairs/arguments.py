@@ -19,6 +19,7 @@ def fitted(arguments: Json, schema: Json) -> Json:
 class _Fitting:
     def __init__(self, root: Json) -> None:
         self._root = root
+        self._known: dict[int, dict[str, Json]] = {}  # by identity: every item of a list asks about one schema
 
     def value(self, value: Any, schema: Any, depth: int) -> Any:
         allowed = self._by_type(schema) if depth < limits.SCHEMA_DEPTH else {}
@@ -33,14 +34,14 @@ class _Fitting:
         return value
 
     def _members(self, value: Json, schema: Json, depth: int) -> Json:
-        properties, required = schema.get("properties"), schema.get("required")
-        if not isinstance(properties, dict):
+        if not isinstance(properties := schema.get("properties"), dict):
             return value
         members = {}
         for name, member in value.items():
-            optional = not isinstance(required, list) or name not in required
-            if member in (None, "") and optional and _forbids(self._by_type(properties.get(name)), member):
-                continue  # models write null, or "" for a number, to mean that they leave an argument out
+            # Models write null, or "" for a number, to mean that they leave an argument out.
+            is_left_out = member in (None, "") and _forbids(self._by_type(properties.get(name)), member)
+            if is_left_out and not (isinstance(required := schema.get("required"), list) and name in required):
+                continue
             members[name] = self.value(member, properties.get(name), depth + 1)
         unchanged = len(members) == len(value) and all(members[name] is member for name, member in value.items())
         return value if unchanged else members
@@ -49,7 +50,11 @@ class _Fitting:
         """The schema for each type that is allowed. Empty if any type is."""
         if not isinstance(schema, dict):
             return {}
-        schema = resolved(schema, self._root)
+        if id(schema) not in self._known:
+            self._known[id(schema)] = self._branches_by_type(resolved(schema, self._root))
+        return self._known[id(schema)]
+
+    def _branches_by_type(self, schema: Json) -> dict[str, Json]:
         union = None if "type" in schema else schema.get("anyOf") or schema.get("oneOf")
         allowed: dict[str, Json] = {}
         for each in union if isinstance(union, list) else [schema]:

@@ -33,6 +33,7 @@ class Toolbox:
         self._to = recipient
         self._notes = notes
         self._declared: dict[str, Tool] = {}
+        self._by_short_name: dict[str, Tool | None] = {}  # models sometimes use these; None if two tools share one
         self.has_stand_ins = False  # calls then have to be turned back, so the answer cannot be relayed as it is
         self.tools, self.choice = conversation.tools, conversation.tool_choice
         self.changed = False
@@ -63,7 +64,7 @@ class Toolbox:
         return history
 
     def restore(self, call: Call, parsed: Json | None) -> Call:
-        tool = self._declared.get(call.name) or self._only_tool_named(call.name)
+        tool = self._declared.get(call.name) or self._by_short_name.get(call.name)
         if tool is None or call.kind != "function":
             return call
         restored = replace(call, name=tool.name, namespace=tool.namespace, kind=tool.kind)
@@ -81,11 +82,8 @@ class Toolbox:
         functions = [tool for tool in conversation.tools if tool.kind not in _HOSTED]
         self._declare(functions)
         keeps_deferral = to.same_dialect and to.dialect.name == "messages" and to.settings.deferred_tools
-        shown = [
-            self._function(tool)
-            for tool in functions
-            if keeps_deferral or not tool.deferred or tool.name == self.choice.name
-        ]
+        loaded = (tool for tool in functions if keeps_deferral or not tool.deferred or tool.name == self.choice.name)
+        shown = list({tool.name: tool for tool in map(self._function, loaded)}.values())  # names must be unique
         self.changed = (
             not to.same_dialect
             or conversation.tools_in_history
@@ -101,6 +99,7 @@ class Toolbox:
         for tool in sorted(functions, key=lambda tool: bool(_spelt(tool.namespace))):
             name = self._name(tool.namespace, tool.name)
             self._declared[name] = tool
+            self._by_short_name[tool.name] = None if tool.name in self._by_short_name else tool
             self.has_stand_ins |= not _is_plain(tool, name)
 
     def _web_search(self, tools: list[Tool], *, beside_functions: bool) -> list[Tool]:
@@ -166,11 +165,6 @@ class Toolbox:
     @staticmethod
     def _plain_name(namespace: str | None, name: str) -> str:
         return f"{spelt.removesuffix('__')}__{name}" if (spelt := _spelt(namespace)) else name
-
-    def _only_tool_named(self, name: str) -> Tool | None:
-        """Models sometimes use the short name that a description gave them."""
-        matches = [tool for tool in self._declared.values() if tool.name == name]
-        return matches[0] if len(matches) == 1 else None
 
 
 def _is_plain(tool: Tool | Call, name_upstream: str) -> bool:

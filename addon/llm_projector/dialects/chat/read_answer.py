@@ -13,6 +13,7 @@ from llm_projector.wire.jsonio import Json
 _OTHER_REASONING = frozenset(("reasoning", "reasoning_details"))
 _RARE_FIELDS = frozenset(("tool_calls", "function_call", "refusal", "annotations", "audio", "images"))
 _ERROR_FINISHES = ("error", "network_error", "insufficient_system_resource", "abort")
+_MINIMAX_STATUSES = {1002: 429, 1004: 401, 1008: 402, 2013: 400, 2049: 401}
 _FINISHES: dict[str, Finish] = {
     **dict.fromkeys(("length", "max_tokens", "model_length", "model_context_window_exceeded"), "length"),
     **dict.fromkeys(("content_filter", "sensitive", "refusal", "safety"), "filter"),
@@ -56,8 +57,10 @@ class ChatReader(Reader):
 
     def read(self, frame: Json) -> None:
         choices = frame.get("choices")
-        if frame.get("error") or (not choices and _is_bare_error(frame)):
-            raise failure_in(frame.get("base_resp") or frame)
+        if frame.get("error") or ("choices" not in frame and ("message" in frame or "detail" in frame)):
+            raise failure_in(frame)
+        if "base_resp" in frame and (code := (frame["base_resp"] or {}).get("status_code")):
+            raise failure_in(frame["base_resp"], _MINIMAX_STATUSES.get(code))
         if not self._has_choices and choices:
             self._has_choices = True
             self.answer.identify(frame.get("id"), frame.get("model"))
@@ -170,16 +173,11 @@ def add_detail(details: list[Json], detail: Json) -> None:
     last = details[-1] if details else {}
     field = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(str(detail.get("type")))
     if field and not last.get("signature") and all(last.get(key) == detail.get(key) for key in ("type", "index")):
-        joined = (last.get(field) or "") + (detail.get(field) or "")
+        joined = last.pop(field, None) or ""
+        joined += detail.get(field) or ""  # with no other reference to it, the string grows in place
         last |= {key: value for key, value in detail.items() if value} | {field: joined}
     else:
         details.append(dict(detail))
-
-
-def _is_bare_error(frame: Json) -> bool:
-    if (frame.get("base_resp") or {}).get("status_code"):
-        return True
-    return "choices" not in frame and ("message" in frame or "detail" in frame)
 
 
 def _usage(usage: Json) -> Usage:

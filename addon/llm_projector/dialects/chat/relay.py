@@ -1,3 +1,4 @@
+from bisect import bisect_left
 from collections import defaultdict
 from typing import Any
 
@@ -17,6 +18,7 @@ class ChatRelay(Relay):
     def __init__(self, asked: Conversation, reader: Reader, *, routed: bool) -> None:
         super().__init__(asked, reader, routed=routed)
         self._fragments: defaultdict[int, Fragments] = defaultdict(Fragments)
+        self._tool_names = sorted(tool.name for tool in asked.tools)
         self._named: set[tuple[int, int]] = set()
         self._without_arguments: dict[int, Slot] = {}
         self._started: set[int] = set()
@@ -101,8 +103,8 @@ class ChatRelay(Relay):
     def _is_half_a_name(self, slot: Slot) -> bool:
         if slot.last_character:
             return False
-        candidates = [tool.name for tool in self.asked.tools if tool.name.startswith(slot.name)]
-        return bool(candidates) and slot.name not in candidates
+        at = bisect_left(self._tool_names, slot.name)
+        return any(name != slot.name and name.startswith(slot.name) for name in self._tool_names[at : at + 1])
 
     def _with_empty_arguments(self, delta: Json) -> Json:
         if not self._without_arguments or self.answer.reason in ("length", "filter"):

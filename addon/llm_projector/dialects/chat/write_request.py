@@ -18,7 +18,6 @@ from llm_projector.model.thinking import nearest_budget, nearest_effort, will_th
 from llm_projector.wire.jsonio import Json, without_nulls
 
 _SAMPLING = {name: name for name in ("temperature", "top_p", "seed", "frequency_penalty", "presence_penalty")}
-_LOST_REASONING = " "
 _SYSTEM = ("system", "developer")
 _AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mp3": "mp3", "audio/mpeg": "mp3"}
 _WEB_SEARCH: dict[str, Json] = {
@@ -42,7 +41,9 @@ def write_request(conversation: Conversation, settings: Settings, notes: Notes) 
         messages = [each | {"role": "system"} if each["role"] == "developer" else each for each in messages]
     if settings.replay_reasoning == "required" and will_think(conversation.thinking, settings):
         messages = [_with_reasoning(each, notes, has_tools=bool(conversation.tools)) for each in messages]
-    if settings.cache_markers and not (conversation.as_addressed or (same_dialect and _is_marked(conversation.source))):
+    if settings.replay_reasoning == "signed":
+        messages = [_with_signed_call(each, notes) for each in messages]
+    if settings.cache_markers and writing.may_mark(conversation, "chat"):
         messages = _marked_for_caching(messages)
     if not settings.user_after_tool and conversation.mending:
         messages = _acknowledged(messages)
@@ -50,7 +51,8 @@ def write_request(conversation: Conversation, settings: Settings, notes: Notes) 
     if not same_dialect or conversation.stream != bool(conversation.source.get("stream")):
         fields["stream"] = conversation.stream
         fields["stream_options"] = {"include_usage": True} if conversation.stream else None
-    return writing.compose(conversation, "chat", fields, _ASPECTS, settings, notes)
+    body = writing.compose(conversation, "chat", fields, _ASPECTS, settings, notes)
+    return writing.without_markers(body) if same_dialect and settings.cache_markers is False else body
 
 
 def _with_reasoning(message: Json, notes: Notes, *, has_tools: bool) -> Json:
@@ -58,12 +60,15 @@ def _with_reasoning(message: Json, notes: Notes, *, has_tools: bool) -> Json:
         return message
     if not (reasoning := message.get("reasoning")):
         notes.repaired("reasoning_placeholder")
-    return message | {"reasoning_content": reasoning or _LOST_REASONING}
+    return message | {"reasoning_content": reasoning or writing.LOST_REASONING}
 
 
-def _is_marked(body: Json) -> bool:
-    parts = [part for each in body["messages"] if type(each.get("content")) is list for part in each["content"]]
-    return any("cache_control" in holder for holder in (body, *body["messages"], *parts, *(body.get("tools") or ())))
+def _with_signed_call(message: Json, notes: Notes) -> Json:
+    if not (calls := message.get("tool_calls")) or message["role"] != "assistant" or calls[0].get("extra_content"):
+        return message
+    notes.repaired("reasoning_placeholder")
+    signed = calls[0] | {"extra_content": {"google": {"thought_signature": writing.NO_SIGNATURE}}}
+    return message | {"tool_calls": [signed, *calls[1:]]}
 
 
 def _marked_for_caching(messages: list[Json]) -> list[Json]:
@@ -71,9 +76,7 @@ def _marked_for_caching(messages: list[Json]) -> list[Json]:
     marked = list(messages)
     turns_start = next((index for index, each in enumerate(messages) if each["role"] not in _SYSTEM), len(messages))
     for index in {turns_start - 1, len(messages) - 1} - {-1}:
-        if content := messages[index].get("content"):
-            *before, last = [{"type": "text", "text": content}] if type(content) is str else content
-            marked[index] = messages[index] | {"content": [*before, last | writing.CACHE_MARKER]}
+        marked[index] = writing.marked_for_caching(messages[index])
     return marked
 
 

@@ -128,8 +128,8 @@ class GeminiReader(Reader):
             self.answer.stop("stop")
         else:
             raise Failure(502, f"The provider stopped with finishReason {reason}. {explanation or ''}".strip(), reason)
-        if self._streamed_call:
-            self.lost("tool call cut short")
+        if self._streamed_call and self.translating:
+            self.answer.drop_cut_call()
 
     def _seal_text(self) -> None:
         if self._text_proof:

@@ -5,6 +5,7 @@ from typing import Any
 from llm_projector.dialects import reading
 from llm_projector.dialects.gemini.read_answer import CODE_PARTS, code_as_text, proof_for
 from llm_projector.dialects.reading import mapping, objects, string
+from llm_projector.dialects.writing import NO_SIGNATURE
 from llm_projector.model import envelope, schemas
 from llm_projector.model.conversation import (
     Call,
@@ -37,7 +38,6 @@ SAMPLING = {
     "frequency_penalty": "frequencyPenalty",
     "presence_penalty": "presencePenalty",
 }
-NO_SIGNATURE = "skip_thought_signature_validator"
 _PLACEHOLDER_SIGNATURES = (
     NO_SIGNATURE,
     "context_engineering_is_the_way_to_go",
@@ -107,6 +107,7 @@ def _whole(number: float) -> float:
 class _Contents:
     def __init__(self) -> None:
         self._pairing = reading.Pairing()
+        self._settled = 0  # how many parts of this turn came up to its latest signature
 
     def messages(self, sources: list[Json]) -> list[Message]:
         """The SDKs' chats keep each chunk of a stream as a content of its own; here they are one turn again."""
@@ -115,6 +116,7 @@ class _Contents:
             role = _ROLES.get(str(source.get("role")).lower(), "user")
             if role != "assistant" or not messages or messages[-1].role != role:
                 messages.append(Message(role, [], []))
+                self._settled = 0
                 if role == "assistant":
                     self._pairing.new_turn()
             self._add(messages[-1], source)
@@ -137,20 +139,31 @@ class _Contents:
 
     def _add_signed(self, message: Message, part: Json, signature: str) -> None:
         thought = string(part.get("text"), "parts[].text", "") if part.get("thought") else ""
-        if not envelope.is_envelope(signature):
-            message.parts.append(Reasoning(thought, Seal(None, "gemini", proof_for(part, signature))))
-        else:
+        if envelope.is_envelope(signature):
             message.source = None
-            unwrapped_parts = envelope.unwrap_reasoning(signature, thought)
-            if unwrapped_parts and all(each.seal and "on" in each.seal.proof for each in unwrapped_parts):
-                message.parts += unwrapped_parts
-            else:  # another dialect's reasoning: the envelope replaces the thoughts shown, and belongs before the text
-                message.parts = [each for each in message.parts if type(each) is not Reasoning or each.seal]
-                sealed = any(type(each) in (Reasoning, Call) for each in message.parts)
-                at = len(message.parts) if sealed else 0
-                message.parts[at:at] = unwrapped_parts
+            reasoning = envelope.unwrap_reasoning(signature, thought)
+        else:
+            reasoning = [Reasoning(thought, Seal(None, "gemini", proof_for(part, signature)))]
+        if reasoning and (seal := reasoning[0].seal) and "on" in seal.proof:
+            self._attribute_thoughts(message.parts, seal.issuer)
+            message.parts += reasoning
+        else:
+            self._replace_thoughts(message.parts, reasoning)
+        self._settled = len(message.parts)
         if not part.get("thought"):
             message.parts.append(self._part(part))
+
+    def _attribute_thoughts(self, parts: list[Part], issuer: str | None) -> None:
+        """Gemini's thoughts are unsigned, but come from whoever signed the part after them."""
+        for part in parts[self._settled :]:
+            if type(part) is Reasoning and not part.seal:
+                part.seal = Seal(issuer, "gemini", {})
+
+    def _replace_thoughts(self, parts: list[Part], reasoning: list[Reasoning]) -> None:
+        """Another dialect's reasoning replaces the thoughts shown. The first of a turn belongs before the text."""
+        recent = [each for each in parts[self._settled :] if type(each) is not Reasoning or each.seal]
+        is_first = not self._settled and not any(type(each) in (Reasoning, Call) for each in recent)
+        parts[self._settled :] = [*reasoning, *recent] if is_first else [*recent, *reasoning]
 
     def _part(self, part: Json) -> Part:
         if "text" in part:

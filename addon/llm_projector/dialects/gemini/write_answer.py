@@ -2,7 +2,6 @@ import math
 from collections.abc import Callable
 
 from llm_projector.dialects.base import Stream, Writer
-from llm_projector.dialects.gemini.write_request import write_call
 from llm_projector.model import envelope
 from llm_projector.model.answer import Answer, Prose, Search, Usage
 from llm_projector.model.conversation import Call, Conversation, Reasoning
@@ -54,15 +53,17 @@ class GeminiWriter(Writer):
         if part.kind == "reasoning":
             self._unsent_reasoning.append(part.as_reasoning())
             return
-        for cited in part.citations:
+        start, counted = self._text_bytes, 0
+        for cited in sorted(part.citations, key=lambda cited: cited.start):
             quoted = part.text[cited.start : cited.end]
-            start = self._text_bytes + _size(part.text[: cited.start])
+            start, counted = start + _size(part.text[counted : cited.start]), cited.start
             segment = {"startIndex": start, "endIndex": start + _size(quoted), "text": quoted}
             self._supports.append({"segment": segment, "groundingChunkIndices": [self._page(cited.url, cited.title)]})
         self._text_bytes += _size(part.text)
 
     def call(self, call: Call) -> None:
-        self._chunk([write_call(call) | self._signature()])
+        written = {"id": call.id, "name": call.name, "args": call.arguments_object}
+        self._chunk([{"functionCall": written} | self._signature()])
 
     def search(self, search: Search) -> None:
         self._queries.append(search.query)

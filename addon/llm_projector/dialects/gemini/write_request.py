@@ -3,7 +3,9 @@ from itertools import zip_longest
 from urllib.parse import quote
 
 from llm_projector.dialects import writing
-from llm_projector.dialects.gemini.read_request import NO_SIGNATURE, SAMPLING, camel, unwrapped
+from llm_projector.dialects.gemini.read_request import SAMPLING, camel, unwrapped
+from llm_projector.dialects.writing import NO_SIGNATURE
+from llm_projector.model import ids
 from llm_projector.model.conversation import (
     Aspect,
     Call,
@@ -87,7 +89,7 @@ def _contents(message: Message, same_dialect: bool) -> list[Json]:
 
 def _response(result: Result, text: str) -> Json:
     returned = {"error" if result.is_error else "output": text}
-    return {"functionResponse": {"id": result.call_id, "name": result.name, "response": returned}}
+    return {"functionResponse": _unless_ours(result.call_id) | {"name": result.name, "response": returned}}
 
 
 def _model_parts(parts: list[Part], same_dialect: bool) -> list[Json]:
@@ -118,8 +120,9 @@ def _model_parts(parts: list[Part], same_dialect: bool) -> list[Json]:
     return written
 
 
-def write_call(call: Call) -> Json:
-    return {"functionCall": {"id": call.id, "name": call.name, "args": call.arguments_object}}
+def _unless_ours(call_id: str) -> Json:
+    """A call that came without an id goes back without one: Vertex's v1 API refuses the field."""
+    return {} if ids.is_minted(call_id) else {"id": call_id}
 
 
 def _part(part: Part, same_dialect: bool) -> Json:
@@ -127,7 +130,7 @@ def _part(part: Part, same_dialect: bool) -> Json:
         return part.source
     match part:
         case Call():
-            return write_call(part)
+            return {"functionCall": _unless_ours(part.id) | {"name": part.name, "args": part.arguments_object}}
         case Media(url=str(url)):
             known_type = {} if "*" in part.media_type else {"mimeType": part.media_type}
             return {"fileData": known_type | {"fileUri": url}}

@@ -67,7 +67,8 @@ def fold(frames: Iterable[Json]) -> Json:
                 for field, value in frame["delta"].items():
                     if field == "citation":
                         block = blocks[frame["index"]]
-                        block["citations"] = [*(block.get("citations") or ()), value]
+                        block["citations"] = block.get("citations") or []
+                        block["citations"].append(value)
                     elif field != "type" and isinstance(value, str):
                         pieces[frame["index"], field].append(value)
             case "message_delta":

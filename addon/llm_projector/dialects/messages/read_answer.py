@@ -35,7 +35,7 @@ class MessagesReader(Reader):
         self._started = False
 
     def read(self, frame: Json) -> None:
-        match frame.get("type"):
+        match "error" if frame.get("error") else frame.get("type"):
             case "content_block_delta":
                 self._delta(frame["index"], frame["delta"])
             case "content_block_start":
@@ -51,7 +51,7 @@ class MessagesReader(Reader):
                 if not self.answer.reason:
                     self._finish_unannounced()
                 self.answer.end()
-            case kind if kind == "error" or frame.get("error") or (kind is None and "message" in frame):
+            case kind if kind == "error" or (kind is None and "message" in frame):
                 raise failure_in(frame)
 
     def _message_start(self, message: Json) -> None:

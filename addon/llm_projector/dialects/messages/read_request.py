@@ -20,6 +20,7 @@ from llm_projector.model.conversation import (
     Thinking,
     Tool,
     ToolChoice,
+    placeholder,
     text_of,
 )
 from llm_projector.model.failure import bad_request
@@ -54,7 +55,9 @@ def read_request(body: Json, endpoint: Endpoint) -> Conversation:
     blocks = _Blocks()
     messages = [blocks.message(source) for source in objects(body.get("messages"), "messages", required=True)]
     system = blocks.read(body.get("system"))
-    if system := [part for part in system if not (type(part) is Text and is_billing_line(part.text))]:
+    if system and type(first := system[0]) is Text and (text := without_billing_line(first.text)) != first.text:
+        system[:1] = [Text(text)] if text else []
+    if system:
         messages.insert(0, Message("system", system, []))
     choice = mapping(body.get("tool_choice"), "tool_choice")
     config = mapping(body.get("output_config"), "output_config")
@@ -80,9 +83,9 @@ def read_request(body: Json, endpoint: Endpoint) -> Conversation:
     )
 
 
-def is_billing_line(text: str) -> bool:
+def without_billing_line(text: str) -> str:
     """Claude Code changes this line on every request, so as prompt text it would defeat any prefix cache."""
-    return text.startswith("x-anthropic-billing-header:") and "\n" not in text.rstrip()
+    return text.partition("\n")[2].lstrip() if text.startswith("x-anthropic-billing-header:") else text
 
 
 def tool_loaded(block: Json) -> str | None:
@@ -171,8 +174,12 @@ class _Blocks:
             case {"type": "url", "url": str(url)}:
                 return Media.at(url, "image/*" if kind == "image" else "application/pdf", block)
             case {"type": "text", "data": content} | {"type": "content", "content": content}:
-                lines = (block.get("title"), block.get("context"), text_of(self.read(content)))
-                return Text("\n".join(str(line) for line in lines if line), block)
+                inner = self.read(content)
+                lines = (block.get("title"), block.get("context"), text_of(inner))
+                text = "\n".join(str(line) for line in lines if line)
+                if any(type(part) is Media for part in inner):
+                    return Native("image in a document", block, f"{text}\n{placeholder('image').text}")
+                return Text(text, block)
         return Native.unknown(f"stored {kind}", block)
 
 

@@ -1,5 +1,5 @@
 from llm_projector.dialects.base import Reader, Relay
-from llm_projector.dialects.messages.folding import block_start, block_stop, opening_frames
+from llm_projector.dialects.messages.folding import block_delta, block_start, block_stop, opening_frames
 from llm_projector.dialects.messages.write_answer import STOP_REASONS, message_start, write_usage
 from llm_projector.model import ids
 from llm_projector.model.conversation import Conversation
@@ -10,7 +10,7 @@ class MessagesRelay(Relay):
     def __init__(self, asked: Conversation, reader: Reader, *, routed: bool) -> None:
         super().__init__(asked, reader, routed=routed)
         self._open: set[int] = set()
-        self._signature = ""
+        self._signatures: dict[int, list[str]] = {}  # in pieces, until the block ends
         self._started = self._has_stop_reason = self._stopped = False
 
     def mend(self, frame: Json) -> list[Json] | None:
@@ -23,7 +23,7 @@ class MessagesRelay(Relay):
                 frames = self._block_start(frame)
             case "content_block_stop":
                 self._open.discard(frame["index"])
-                self._signature = ""
+                frames = [*self._held_signature(frame["index"]), frame]
             case "message_start":
                 self._started = True
                 self._has_stop_reason = bool(frame["message"].get("stop_reason"))
@@ -62,16 +62,22 @@ class MessagesRelay(Relay):
 
     def _delta(self, frame: Json) -> list[Json]:
         index, delta = frame["index"], frame["delta"]
+        frames = [frame]
         if self.routed and delta.get("signature"):
-            self._signature += delta["signature"]  # clients keep only the last signature delta
-            frame = frame | {"delta": delta | {"signature": self.tagged({"signature": self._signature})}}
+            self._signatures.setdefault(index, []).append(delta["signature"])
+            frames = []
         if index in self._open:
-            return [frame]
+            return frames
         self.notes.repaired("missing_block_start")
         self._open.add(index)
         thinks = delta.get("type") in ("thinking_delta", "signature_delta")
         empty = {"type": "thinking", "thinking": "", "signature": ""} if thinks else {"type": "text", "text": ""}
-        return [block_start(index, empty), frame]
+        return [block_start(index, empty), *frames]
+
+    def _held_signature(self, index: int) -> list[Json]:
+        if not (pieces := self._signatures.pop(index, None)):
+            return []
+        return [block_delta(index, "signature_delta", "signature", self.tagged({"signature": "".join(pieces)}))]
 
     def _message_delta(self, frame: Json) -> Json:
         self._has_stop_reason |= bool(frame["delta"].get("stop_reason"))
@@ -84,7 +90,7 @@ class MessagesRelay(Relay):
         if self._open:
             self.notes.repaired("missing_block_stop")
         unclosed, self._open = sorted(self._open), set()
-        return list(map(block_stop, unclosed))
+        return [frame for index in unclosed for frame in (*self._held_signature(index), block_stop(index))]
 
     def _before_stop(self) -> list[Json]:
         self._stopped = True

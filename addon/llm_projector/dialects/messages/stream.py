@@ -20,6 +20,10 @@ _ERROR_TYPES = {
     503: "overloaded_error",
     529: "overloaded_error",
 }
+_OVERFLOW_COUNTS = (
+    r"maximum (?:context|prompt) length is (?P<most>\d+)\D{1,70}(?P<sent>\d+)",
+    r"\((?P<sent>\d+)(?: tokens)?\) exceeds \D{1,60}(?P<most>\d+)",  # Gemini and llama.cpp
+)
 _EMPTY_DELTAS = {
     "text": ("text_delta", "text"),
     "thinking": ("thinking_delta", "thinking"),
@@ -37,8 +41,9 @@ def _as_prompt_too_long(message: str) -> str:
     """Claude Code compacts on this wording, and reads the two counts to see by how much."""
     if message.startswith("prompt is too long"):
         return message
-    if counts := re.search(r"maximum context length is (\d+) tokens\D{1,60}(\d+)", message):
-        return f"prompt is too long: {counts[2]} tokens > {counts[1]} maximum. {message}"
+    for wording in _OVERFLOW_COUNTS:
+        if counts := re.search(wording, message):
+            return f"prompt is too long: {counts['sent']} tokens > {counts['most']} maximum. {message}"
     return f"prompt is too long: {message}"
 
 

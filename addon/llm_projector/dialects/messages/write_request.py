@@ -2,7 +2,7 @@ from functools import partial
 from typing import Any
 
 from llm_projector.dialects import writing
-from llm_projector.dialects.messages.read_request import SAMPLING, TOOL_LOADED, is_billing_line, tool_loaded
+from llm_projector.dialects.messages.read_request import SAMPLING, TOOL_LOADED, tool_loaded, without_billing_line
 from llm_projector.model import schemas
 from llm_projector.model.conversation import (
     Aspect,
@@ -38,8 +38,7 @@ def write_request(conversation: Conversation, settings: Settings, notes: Notes) 
     fields: Json = {"model": conversation.model}
     if same_dialect:
         fields["messages"] = writing.history(conversation.messages, write, same_dialect=True)
-        if conversation.mending and not settings.native:
-            fields["system"] = _without_billing_line(conversation.source.get("system"))
+        fields["system"] = _own_system(conversation, settings)
         if not settings.deferred_tools:
             fields["messages"] = list(map(_without_deferral, fields["messages"]))
     else:
@@ -48,19 +47,27 @@ def write_request(conversation: Conversation, settings: Settings, notes: Notes) 
         fields["messages"] = writing.history(turns, write, same_dialect=False)
         if turns and turns[-1].role == "assistant":
             _trim_prefill(fields["messages"][-1]["content"])
-        if settings.cache_markers is not False:
-            _mark_for_caching(fields["system"] or [])
-            _mark_for_caching(fields["messages"][-1]["content"] if turns else [])
+    wants_markers = not same_dialect if settings.cache_markers is None else settings.cache_markers
+    if wants_markers and writing.may_mark(conversation, "messages"):
+        fields = writing.marked_for_caching(fields, "system")
+        fields["messages"][-1:] = map(writing.marked_for_caching, fields["messages"][-1:])
     if not same_dialect or conversation.stream != bool(conversation.source.get("stream")):
         fields["stream"] = conversation.stream
-    return writing.compose(conversation, "messages", fields, _ASPECTS, settings, notes)
+    body = writing.compose(conversation, "messages", fields, _ASPECTS, settings, notes)
+    return writing.without_markers(body) if same_dialect and settings.cache_markers is False else body
 
 
-def _without_billing_line(system: Any) -> Any:
-    match system:
-        case [{"text": str(first)}, *rest] if is_billing_line(first):
-            return rest or None
-    return system
+def _own_system(conversation: Conversation, settings: Settings) -> Any:
+    """Only Anthropic reads Claude Code's billing line."""
+    system = conversation.source.get("system")
+    if not conversation.mending or settings.native or not system:
+        return system
+    if isinstance(system, str):
+        return without_billing_line(system) or None
+    first, *rest = system
+    if first.get("type") != "text":
+        return system
+    return [first | {"text": text}, *rest] if (text := without_billing_line(first["text"])) else rest or None
 
 
 def _without_deferral(holder: Json) -> Json:
@@ -76,11 +83,6 @@ def _trim_prefill(blocks: list[Json]) -> None:
     """The start of an answer may not end in white space."""
     if blocks and blocks[-1]["type"] == "text":
         blocks[-1]["text"] = blocks[-1]["text"].rstrip()
-
-
-def _mark_for_caching(blocks: list[Json]) -> None:
-    if blocks and "thinking" not in blocks[-1]["type"]:
-        blocks[-1] |= writing.CACHE_MARKER
 
 
 def _messages(message: Message, *, same_dialect: bool) -> list[Json]:

@@ -39,9 +39,11 @@ class ResponsesReader(Reader):
         self._places = Places()
 
     def read(self, frame: Json) -> None:
-        kind = frame.get("type") or ""
+        kind = "error" if frame.get("error") else frame.get("type") or ""
         if "output_index" not in frame:
             frame = self._places.placed(frame)
+        elif type(frame["output_index"]) is not int and frame["output_index"] is not None:
+            raise broken_answer("an item's index is not a number")
         if prose := _TEXT_DELTAS.get(kind):
             self._item(frame).streamed.append(text := frame["delta"])
             self.answer.say(prose, text)
@@ -63,7 +65,7 @@ class ResponsesReader(Reader):
             self._terminal(kind, frame["response"])
         elif kind == "response.failed":
             raise failure_in({"error": frame["response"].get("error") or "The provider failed and gave no reason."})
-        elif kind == "error" or frame.get("error") or (not kind and frame.keys() & {"message", "detail"}):
+        elif kind == "error" or (not kind and frame.keys() & {"message", "detail"}):
             raise failure_in(frame)
 
     def garbage(self) -> None:

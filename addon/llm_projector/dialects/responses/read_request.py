@@ -20,6 +20,7 @@ from llm_projector.model.conversation import (
     Thinking,
     Tool,
     ToolChoice,
+    placeholder,
     text_of,
 )
 from llm_projector.model.failure import bad_request
@@ -28,6 +29,7 @@ from llm_projector.wire.jsonio import Json
 
 SAMPLING = ("temperature", "top_p")
 _SUMMARY_PREFACE = "The earlier part of this conversation was replaced by this summary of it:\n\n"
+_CIPHERTEXT = "gAAAAA"  # how a Fernet token starts
 _TRANSLATED = frozenset(
     [
         "model",
@@ -63,8 +65,8 @@ def read_request(body: Json, endpoint: Endpoint) -> Conversation:
         raise bad_request("Malformed request: input is missing.")
     # A tool that was loaded keeps its place in the list.
     tools = list({(tool.namespace, tool.name): tool for tool in declared + history.tools}.values())
-    if any(tool.kind == "hosted" and tool.name == items.TOOL_SEARCH for tool in tools):
-        for tool in tools:  # only OpenAI can run that search, so elsewhere all that it would find is shown
+    if not any(tool.kind == "tool_search" for tool in tools):
+        for tool in tools:  # only OpenAI can run a search that the client does not, so all that it would find is shown
             tool.deferred = False
     reasoning = mapping(body.get("reasoning"), "reasoning")
     text = mapping(body.get("text"), "text")
@@ -111,8 +113,8 @@ class _History:
         if kind == "message":
             self._message(item)
         elif kind in ("function_call_output", "custom_tool_call_output"):
-            call_id = string(item.get("call_id"), "input[].call_id")
-            self._join("user", Result(call_id, _content(item.get("output")), item), item)
+            call_id = string(item.get("call_id"), "input[].call_id", "")
+            self._join("user", Result(call_id, _content(item.get("output")), item, str(item.get("name") or "")), item)
         elif kind == "reasoning":
             self._reasoning(item)
         elif items.is_client_call(item):
@@ -134,7 +136,11 @@ class _History:
         encrypted = string(item.get("encrypted_content"), "input[].encrypted_content", "")
         if envelope.is_envelope(encrypted):
             self._turn("assistant").source = None
-            self._turn("assistant").parts += envelope.unwrap_reasoning(encrypted, text)
+            for part in envelope.unwrap_reasoning(encrypted, text):
+                proof = part.seal.proof if part.seal else {}
+                if "id" in proof and proof["id"] == item.get("id"):  # the provider's own item, which we only tagged
+                    part.source = item | {"encrypted_content": proof.get("encrypted_content")}
+                self._turn("assistant").parts.append(part)
         else:
             seal = Seal(None, "responses", items.proof_of(item)) if encrypted else None
             self._join("assistant", Reasoning(text, seal, item), item)
@@ -156,6 +162,8 @@ class _History:
                 "[Earlier turns are missing here: another provider compacted them, and only it can read its summary.]"
             )
             self._alone(Message("user", [Native(kind, item, lost, vendor_only=True)], [item]))
+        elif kind == "agent_message":
+            self._alone(Message("user", [_agent_message(item)], [item]))
         elif kind == "item_reference":
             self.stored = kind
             self._alone(Message("user", [Native(kind, item)], [item]))
@@ -190,6 +198,16 @@ class _History:
     def _alone(self, message: Message) -> None:
         self.messages.append(message)
         self._joinable = None
+
+
+def _agent_message(item: Json) -> Native:
+    """Codex passes a subagent its task as `encrypted_content`, which is plain text unless OpenAI's model wrote it."""
+    said = [
+        string(part.get("text") or part.get("encrypted_content"), "input[].content", "")
+        for part in objects(item.get("content"), "input[].content")
+    ]
+    readable = [placeholder("encrypted message").text if each.startswith(_CIPHERTEXT) else each for each in said]
+    return Native("encrypted agent message", item, "\n".join(readable), vendor_only=True, is_loss=readable != said)
 
 
 def _content(content: Any) -> list[Part]:

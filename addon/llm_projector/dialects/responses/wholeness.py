@@ -10,6 +10,8 @@ class Wholeness:
         self.damaged = False
         self._open: dict[int, Json] = {}
         self._closed: dict[int, Json] = {}
+        self._last = -1
+        self._unproven: list[Json] = []  # closed items are checked only when someone asks, and then only once
 
     def opened(self, index: object, item: Json) -> None:
         if not isinstance(index, int) or index in self._open or index in self._closed:
@@ -27,13 +29,17 @@ class Wholeness:
             self.damaged = True
         else:
             self._closed[index] = item
+            self._last = max(self._last, index)
+            self._unproven.append(item)
 
     def last_item_if_whole(self) -> str | None:
         """The type of the last item. An answer that stops after reasoning has not said anything yet."""
-        if not self.created or self.damaged or self._open or not self._closed:
+        if not self.created or self.damaged or self._open or self._last < 0:
             return None
-        last: str = self._closed[max(self._closed)]["type"]
-        return last if last != "reasoning" and all(map(_is_valid, self._closed.values())) else None
+        while self._unproven and _is_valid(self._unproven[-1]):
+            self._unproven.pop()
+        last: str | None = self._closed[self._last].get("type")
+        return None if self._unproven or last == "reasoning" else last
 
 
 def _is_valid(item: Json) -> bool:
