@@ -1,9 +1,10 @@
 """What request writers share."""
 
 from collections.abc import Callable
+from typing import NamedTuple
 
 from llm_projector.model import ids
-from llm_projector.model.conversation import Aspect, Conversation, Media, Message, Part, Result, Text, text_of
+from llm_projector.model.conversation import Conversation, Media, Message, Part, Result, Text, text_of
 from llm_projector.model.notes import Notes
 from llm_projector.model.settings import DialectName, Settings
 from llm_projector.wire.jsonio import Json
@@ -14,6 +15,16 @@ CACHE_MARKER = {"cache_control": {"type": "ephemeral"}}
 _HOLD_MARKERS = ("system", "tools", "messages", "content")
 LOST_REASONING = " "
 NO_SIGNATURE = "skip_thought_signature_validator"  # what Gemini accepts for a signature that is lost
+
+
+class Aspects(NamedTuple):
+    """Each gives the fields that say one thing about a request, with None for those that must go."""
+
+    tools: WriteAspect
+    thinking: WriteAspect
+    output: WriteAspect
+    max_tokens: WriteAspect
+    sampling: WriteAspect
 
 
 def history(messages: list[Message], write: Callable[[Message], list[Json]], *, same_dialect: bool) -> list[Json]:
@@ -102,13 +113,13 @@ def compose(
     conversation: Conversation,
     dialect: DialectName,
     fields: Json,
-    aspects: dict[Aspect, WriteAspect],
+    aspects: Aspects,
     settings: Settings,
     notes: Notes,
 ) -> Json:
     """A translated request has every aspect written; one in the client's own dialect, only those that changed."""
     same_dialect = conversation.speaks(dialect)
-    for aspect, write in aspects.items():
+    for aspect, write in zip(aspects._fields, aspects, strict=True):
         if not same_dialect or aspect in conversation.changed:
             fields |= write(conversation, settings, notes)
     return overlay(conversation.source if same_dialect else {}, fields)

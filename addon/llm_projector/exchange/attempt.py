@@ -159,13 +159,17 @@ class Attempt:
 
     def _is_usable(self, failure: Failure, cleaned: Failure) -> bool:
         recipient, source = self.prepared.recipient, failure.source
-        if not (source and recipient.same_dialect) or (failure.code == OVERFLOW and recipient.mending):
+        if not (source and recipient.same_dialect):
             return False
         ours = recipient.dialect.error_body(cleaned)
         theirs: Any = source.get("error")
         if not ours.keys() <= source.keys() or type(theirs) is not type(ours["error"]) or self.leaks(source):
             return False
-        return isinstance(theirs, str) or ours["error"].keys() - {"param"} <= theirs.keys()
+        if isinstance(theirs, str):
+            return True
+        if failure.code == OVERFLOW and recipient.mending:  # a client compacts only on its own dialect's terms
+            return all(theirs.get(key) == value for key, value in ours["error"].items() if key != "param")
+        return bool(ours["error"].keys() - {"param"} <= theirs.keys())
 
     @property
     def _stalls_at(self) -> float:
@@ -197,7 +201,7 @@ class Attempt:
             ) from None
 
     def _http_failure(self) -> Failure:
-        if self._status < 400:
+        if self._status < 400 and not (self.target.route is None and self.prepared.recipient.same_dialect):
             message = f"The provider answered HTTP {self._status}. Redirects are not followed: correct its base_url."
             return Failure(502, message, "upstream_error")
         failure = failure_in_body(bytes(self._error_body), self._status)

@@ -10,7 +10,9 @@ from llm_projector.model.failure import Failure
 from llm_projector.routing.router import Target
 
 _REFUSED_REASONING = re.compile(
-    r"encrypted.content|invalid .?signature.? in .?thinking|corrupted thought signature", re.I
+    r"encrypted.content|invalid .?signature.? in .?thinking|corrupted thought signature"
+    r"|blocks in the latest assistant message cannot be modified",
+    re.I,
 )
 _REFUSED_THINKING = re.compile(
     r"does not support thinking|reasoning is mandatory|(unsupported|unknown|unrecognized)\W.{0,60}reasoning.effort",

@@ -141,7 +141,7 @@ class StreamOutlet(_LiveOutlet):
 
     def send_filler(self, raw: bytes) -> None:
         if self.stream.takes_comments or (raw.isspace() and self.framing != "lines"):
-            self._hold(None, raw)
+            self._hold(None, raw.decode(errors="replace").encode())  # an SDK fails on bytes that are not UTF-8
 
     def finish(self, closing: bytes | None) -> None:
         self._open()

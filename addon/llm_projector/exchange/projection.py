@@ -15,12 +15,11 @@ from llm_projector.model.conversation import Conversation
 from llm_projector.model.failure import Failure, broken_answer, failure_in, failure_in_body
 from llm_projector.model.notes import Notes
 from llm_projector.wire import jsonio
-from llm_projector.wire.framing import DONE, FrameTooLarge, Sniffer
+from llm_projector.wire.framing import DONE, SIGNS_OF_LIFE, FrameTooLarge, Sniffer
 from llm_projector.wire.jsonio import Json
 
 _AFTER_ENDING_SECONDS = 0.25
 _SIGNS_OF_A_BAD_ANSWER = (Failure, AttributeError, LookupError, TypeError, ValueError)
-_SIGNS_OF_LIFE = (b"ping", b"keep-alive", b"keepalive", b"null")
 
 
 class Projection:
@@ -122,7 +121,7 @@ class Projection:
         elif not payload:
             if raw and not self.finished:
                 self._outlet.send_filler(raw)
-        elif not self.answer.ended and payload not in _SIGNS_OF_LIFE:
+        elif not self.answer.ended and payload not in SIGNS_OF_LIFE:
             if name == b"error":
                 raise failure_in(value or payload.decode(errors="replace"))
             self._reader.garbage()

@@ -9,6 +9,7 @@ from llm_projector.model.failure import bad_request
 from llm_projector.wire import jsonio
 from llm_projector.wire.jsonio import Json
 
+_LONGEST_TYPE = 100  # all seven types in a list are shorter
 UNIONS = ("anyOf", "oneOf", "allOf")
 _HOLD_ONE = ("items", "additionalProperties", "not", "contains", "if", "then", "else")
 _HOLD_LIST = (*UNIONS, "prefixItems", "items")
@@ -59,7 +60,7 @@ def from_openapi(schema: Json) -> Json:
         if isinstance(kind := node.get("type"), str):
             node["type"] = [kind.lower(), "null"] if node.pop("nullable", False) else kind.lower()
         elif isinstance(kind, list):
-            node["type"] = [str(each).lower() for each in kind]
+            node["type"] = [each.lower() if isinstance(each, str) else each for each in kind]
         for key in _COUNTS:
             if type(count := node.get(key)) is str and count.isdecimal() and len(count) < 20:
                 node[key] = int(count)
@@ -161,6 +162,8 @@ def with_type_in_branches(schema: Json) -> Json:
     def change(node: Json) -> Json:
         if "type" not in node or not (isinstance(node.get("anyOf"), list) or "$ref" in node):
             return node
+        if len(str(node["type"])) > _LONGEST_TYPE:
+            raise bad_request("A schema's type is not a JSON Schema type.")
         moved = {key: value for key, value in node.items() if key != "type"}
         if isinstance(node.get("anyOf"), list):
             moved["anyOf"] = [

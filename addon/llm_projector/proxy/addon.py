@@ -69,14 +69,16 @@ class Projector:
         logger.setLevel(logging.WARNING if is_quiet and not ctx.master.addons.get("eventstore") else logging.NOTSET)
         self.runtime.shared.trace = ctx.options.projector_trace
         self.runtime.is_watched = _is_watched()
-        if updated & {"projector_config", "projector_route", "confdir"} and (error := self._reload()):
-            if self._watcher:
+        if updated & {"projector_config", "projector_route", "confdir"}:
+            if (error := self._reload()) and self._watcher:
                 raise exceptions.OptionsError(error)
-            if error != self._config_error:  # an error that is logged during start-up ends it
+            if error and error != self._config_error:  # an error that is logged during start-up ends it
                 logger.error(error)
             self._config_error = error
 
     def running(self) -> None:
+        if self._config_error:  # the script was reloaded; without its routes, prompts would go to the wrong vendors
+            ctx.master.shutdown()
         self.runtime.is_watched = _is_watched()
         self._watcher = asyncio.create_task(self._watch_config())
         _prepare_memory_for_long_histories()

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Callable
 
+from h11 import Data, EndOfMessage
+from h11._readers import ChunkedReader
+from h11._receivebuffer import ReceiveBuffer
 from mitmproxy.connection import Connection
 from mitmproxy.proxy import commands, events, layer
 from mitmproxy.proxy.layers.http import Http1Client
@@ -16,6 +19,14 @@ def as_chunk(client: Connection, pieces: list[bytes]) -> commands.SendData:
     data = b"".join(pieces)
     pieces.clear()
     return commands.SendData(client, b"%x\r\n%b\r\n" % (len(data), data))
+
+
+class _WithoutTrailers(ChunkedReader):
+    """mitmproxy raises on HTTP/1.1 trailers."""
+
+    def __call__(self, buf: ReceiveBuffer) -> Data | EndOfMessage | None:
+        event = super().__call__(buf)
+        return EndOfMessage() if isinstance(event, EndOfMessage) else event
 
 
 class ChunkGatherer:
@@ -32,7 +43,7 @@ class ChunkGatherer:
         if type(event) is events.DataReceived and self._gather(bytes(connection.buf)):
             return
         del connection.read_body
-        connection.state = connection.read_body
+        connection.state, connection.body_reader = connection.read_body, _WithoutTrailers()
         yield from connection.read_body(events.DataReceived(connection.conn, b""))
         if type(event) is not events.DataReceived:
             yield from connection.state(event)

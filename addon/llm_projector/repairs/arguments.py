@@ -19,6 +19,7 @@ def fitted(arguments: Json, schema: Json) -> Json:
 class _Fitting:
     def __init__(self, root: Json) -> None:
         self._root = root
+        self._required_by_schema: dict[int, tuple[Json, set[str]]] = {}  # holds each schema, so that its id stays
         self._known: dict[int, dict[str, Json]] = {}  # by identity: every item of a list asks about one schema
 
     def value(self, value: Any, schema: Any, depth: int) -> Any:
@@ -40,11 +41,17 @@ class _Fitting:
         for name, member in value.items():
             # Models write null, or "" for a number, to mean that they leave an argument out.
             is_left_out = member in (None, "") and _forbids(self._by_type(properties.get(name)), member)
-            if is_left_out and not (isinstance(required := schema.get("required"), list) and name in required):
+            if is_left_out and name not in self._required(schema):
                 continue
             members[name] = self.value(member, properties.get(name), depth + 1)
         unchanged = len(members) == len(value) and all(members[name] is member for name, member in value.items())
         return value if unchanged else members
+
+    def _required(self, schema: Json) -> set[str]:
+        if id(schema) not in self._required_by_schema:
+            listed = schema.get("required")
+            self._required_by_schema[id(schema)] = schema, set(map(str, listed if isinstance(listed, list) else ()))
+        return self._required_by_schema[id(schema)][1]
 
     def _by_type(self, schema: Any) -> dict[str, Json]:
         """The schema for each type that is allowed. Empty if any type is."""

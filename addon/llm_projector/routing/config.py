@@ -166,7 +166,7 @@ def _route(written: Any, where: str, providers: dict[str, Provider]) -> Route:
         name, _, model = (piece.strip() for piece in target.partition("/"))
         if name.lower() not in providers:
             raise ConfigError(
-                f"{where}.to names the unknown provider {name!r}; allowed: {', '.join(sorted(providers))}"
+                f"{where}: `to` names the unknown provider {name!r}; allowed: {', '.join(sorted(providers))}"
             )
         targets.append((name.lower(), model or None))
     return Route(table.get("model") or "*", tuple(targets), table.get("host"), _settings(table))
@@ -176,7 +176,7 @@ def _route_option(option: str, providers: dict[str, Provider]) -> Route:
     model, _, to = option.partition("=")
     if not (model.strip() and to.strip()):
         raise ConfigError(f"projector_route {option!r} must be GLOB=provider/model, with commas between fallbacks")
-    return _route({"model": model, "to": to.split(",")}, "projector_route", providers)
+    return _route({"model": model, "to": to.split(",")}, f"the route {option!r}", providers)
 
 
 def _settings(table: Table) -> Table:

@@ -14,10 +14,9 @@ from llm_projector.model.settings import Settings
 from llm_projector.transcript import parts
 from llm_projector.transcript.layout import clipped, excerpt, facts, line, listed, quoted, section
 from llm_projector.wire import jsonio
-from llm_projector.wire.framing import DONE, FrameTooLarge, Sniffer
+from llm_projector.wire.framing import DONE, SIGNS_OF_LIFE, FrameTooLarge, Sniffer
 
 _SOCKET_ENDINGS = ("response.completed", "response.incomplete", "response.failed", "error")
-_SIGNS_OF_LIFE = (b"ping", b"keep-alive", b"keepalive", b"null")
 _FRAMINGS = {"sse": "SSE", "lines": "NDJSON", "array": "JSON array", "document": "JSON"}
 
 
@@ -131,7 +130,7 @@ class _Reading:
             self._reader.silence(half_frame=half_frame, reset=False)
 
     def _take(self, payload: bytes, name: bytes) -> None:
-        if not payload or payload in _SIGNS_OF_LIFE:
+        if not payload or payload in SIGNS_OF_LIFE:
             return
         self._events += 1
         if self._answer.ended:

@@ -12,6 +12,7 @@ type Framing = Literal["sse", "lines", "array", "document"]
 type Frame = tuple[bytes | None, bytes, bytes]
 
 DONE = b"[DONE]"
+SIGNS_OF_LIFE = (b"ping", b"keep-alive", b"keepalive", b"null")  # payloads that say nothing
 _BLANK_LINES = frozenset((b"\n", b"\r\n", b"\r"))
 _USUAL_EVENTS = re.compile(rb"((?:event:(.*+)\n)?data:(.*+)\n\r?\n)|((?s:.+))")  # and then everything else
 _OTHER_FIELDS = (b":", b"id:", b"retry:")

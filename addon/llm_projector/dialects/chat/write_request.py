@@ -1,6 +1,5 @@
 from llm_projector.dialects import think_tags, writing
 from llm_projector.model.conversation import (
-    Aspect,
     Call,
     Conversation,
     Media,
@@ -173,7 +172,7 @@ def _tool(tool: Tool) -> Json:
     return {"type": "function", "function": function | {"strict": True} if tool.strict else function}
 
 
-def _thinking(conversation: Conversation, settings: Settings, _notes: Notes) -> Json:
+def _thinking(conversation: Conversation, settings: Settings, notes: Notes) -> Json:
     fields: Json = dict.fromkeys(("reasoning_effort", "reasoning", "thinking", "enable_thinking", "thinking_budget"))
     keeps = settings.thinking == "switch_and_keep"
     if (thinking := conversation.thinking or (Thinking() if keeps else None)) is None:
@@ -191,6 +190,8 @@ def _thinking(conversation: Conversation, settings: Settings, _notes: Notes) -> 
             fields["reasoning"] = {"effort": effort} if effort else {"enabled": on}
         case _:
             fields["reasoning_effort"] = effort
+            if not (on or effort) and settings.thinks != "on_request":
+                notes.lost("thinking cannot be switched off")
     return fields
 
 
@@ -214,10 +215,4 @@ def _sampling(conversation: Conversation, settings: Settings, notes: Notes) -> J
     return fields
 
 
-_ASPECTS: dict[Aspect, writing.WriteAspect] = {
-    "tools": _tools,
-    "thinking": _thinking,
-    "output": _output,
-    "max_tokens": _max_tokens,
-    "sampling": _sampling,
-}
+_ASPECTS = writing.Aspects(_tools, _thinking, _output, _max_tokens, _sampling)

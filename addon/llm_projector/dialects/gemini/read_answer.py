@@ -8,6 +8,7 @@ from llm_projector.model.settings import Settings
 from llm_projector.wire.jsonio import Json
 
 CODE_PARTS = ("executableCode", "codeExecutionResult")
+_MOST_SUPPORTS = 1000  # each costs a search of the whole text
 _FILTER_WORDS = ("SAFETY", "RECITATION", "LANGUAGE", "BLOCKLIST", "PROHIBITED", "SPII", "ESCALATION", "ARMOR")
 
 
@@ -148,7 +149,10 @@ class GeminiReader(Reader):
         if not all(pages):
             self.lost("file citations")
         text = self.answer.open_text() if sources else ""
-        for support in self._grounding.get("groundingSupports") or ():
+        supports = self._grounding.get("groundingSupports") or []
+        if len(supports) > _MOST_SUPPORTS:
+            self.lost("citations")
+        for support in supports[:_MOST_SUPPORTS]:
             # The segment's own offsets count bytes, so its text is the safer guide.
             quoted = (support.get("segment") or {}).get("text") or ""
             start = text.find(quoted)

@@ -55,7 +55,7 @@ class GeminiWriter(Writer):
             return
         start, counted = self._text_bytes, 0
         for cited in sorted(part.citations, key=lambda cited: cited.start):
-            quoted = part.text[cited.start : cited.end]
+            self.answer.count(len(quoted := part.text[cited.start : cited.end]))
             start, counted = start + _size(part.text[counted : cited.start]), cited.start
             segment = {"startIndex": start, "endIndex": start + _size(quoted), "text": quoted}
             self._supports.append({"segment": segment, "groundingChunkIndices": [self._page(cited.url, cited.title)]})

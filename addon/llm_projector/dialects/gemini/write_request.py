@@ -7,7 +7,6 @@ from llm_projector.dialects.gemini.read_request import SAMPLING, camel, unwrappe
 from llm_projector.dialects.writing import NO_SIGNATURE
 from llm_projector.model import ids
 from llm_projector.model.conversation import (
-    Aspect,
     Call,
     Conversation,
     Media,
@@ -187,10 +186,4 @@ def _sampling(conversation: Conversation, _settings: Settings, notes: Notes) -> 
     return writing.sampling(conversation, _SAMPLING, notes) | {"generationConfig.stopSequences": stop}
 
 
-_ASPECTS: dict[Aspect, writing.WriteAspect] = {
-    "tools": _tools,
-    "thinking": _thinking,
-    "output": _output,
-    "max_tokens": _max_tokens,
-    "sampling": _sampling,
-}
+_ASPECTS = writing.Aspects(_tools, _thinking, _output, _max_tokens, _sampling)

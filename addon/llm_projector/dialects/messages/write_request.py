@@ -5,7 +5,6 @@ from llm_projector.dialects import writing
 from llm_projector.dialects.messages.read_request import SAMPLING, TOOL_LOADED, tool_loaded, without_billing_line
 from llm_projector.model import schemas
 from llm_projector.model.conversation import (
-    Aspect,
     Call,
     Conversation,
     Media,
@@ -179,10 +178,4 @@ def _sampling(conversation: Conversation, _settings: Settings, notes: Notes) -> 
     return fields | {"stop_sequences": [word for word in conversation.stop if word.strip()] or None}
 
 
-_ASPECTS: dict[Aspect, writing.WriteAspect] = {
-    "tools": _tools,
-    "thinking": _thinking,
-    "output": _output,
-    "max_tokens": _max_tokens,
-    "sampling": _sampling,
-}
+_ASPECTS = writing.Aspects(_tools, _thinking, _output, _max_tokens, _sampling)

@@ -1,6 +1,6 @@
 from llm_projector.dialects import writing
 from llm_projector.dialects.ollama.read_request import SAMPLING
-from llm_projector.model.conversation import Aspect, Call, Conversation, Media, Message, Part, Reasoning, text_of
+from llm_projector.model.conversation import Call, Conversation, Media, Message, Part, Reasoning, text_of
 from llm_projector.model.notes import Notes
 from llm_projector.model.settings import Settings
 from llm_projector.model.thinking import nearest_effort
@@ -89,10 +89,4 @@ def _sampling(conversation: Conversation, _settings: Settings, notes: Notes) -> 
     return writing.sampling(conversation, _SAMPLING, notes) | {"options.stop": conversation.stop or None}
 
 
-_ASPECTS: dict[Aspect, writing.WriteAspect] = {
-    "tools": _tools,
-    "thinking": _thinking,
-    "output": _output,
-    "max_tokens": _max_tokens,
-    "sampling": _sampling,
-}
+_ASPECTS = writing.Aspects(_tools, _thinking, _output, _max_tokens, _sampling)

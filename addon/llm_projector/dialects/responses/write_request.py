@@ -3,7 +3,6 @@ from llm_projector.dialects.responses import items
 from llm_projector.dialects.responses.read_request import SAMPLING, input_items
 from llm_projector.model import ids
 from llm_projector.model.conversation import (
-    Aspect,
     Call,
     Conversation,
     Media,
@@ -211,10 +210,4 @@ def _sampling(conversation: Conversation, settings: Settings, notes: Notes) -> J
     return fields
 
 
-_ASPECTS: dict[Aspect, writing.WriteAspect] = {
-    "tools": _tools,
-    "thinking": _thinking,
-    "output": _output,
-    "max_tokens": _max_tokens,
-    "sampling": _sampling,
-}
+_ASPECTS = writing.Aspects(_tools, _thinking, _output, _max_tokens, _sampling)
