@@ -210,3 +210,23 @@ def test_each_exchange_logs_one_line_and_none_of_the_conversation(client, provid
     [line] = log.lines("messages>chat.*chat-logged|chat-logged.*messages>chat")
     assert "scripted-chat/chat-logged" in line
     assert not log.lines("Oslo|Hello")
+
+
+def test_an_unrouted_request_to_a_base_url_gets_that_providers_profile(provider):
+    tables = [
+        provider_table("plain", "responses", f"{provider.url}/plain"),
+        f'[providers.deepseek]\nbase_url = "{provider.url}/deepseek"\n',
+    ]
+    provider.always(HELLO)
+    with Proxy("".join(tables)) as proxy, RawClient(proxy) as client:
+        for base in ("plain/v1", "deepseek"):
+            body = request_body("responses", "deepseek-v4-flash", stream=True)
+            client.http.post(f"{provider.url}/{base}/responses", json=body, headers=credentials("responses"))
+    assert [request.stream for request in provider.requests] == [True, False]
+    assert {request.headers["authorization"] for request in provider.requests} == {f"Bearer {CLIENT_KEY}"}
+
+
+def test_an_unrouted_redirect_reaches_the_client_that_asked(provider, proxy, client):
+    provider.script(Reply(status=307, headers={"location": "https://api.openai.com/elsewhere"}))
+    response = client.post("chat", "gpt-4o", stream=False)
+    assert (response.status_code, response.headers["location"]) == (307, "https://api.openai.com/elsewhere")

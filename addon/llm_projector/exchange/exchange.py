@@ -22,12 +22,13 @@ from llm_projector.exchange.trace import tool_trace
 from llm_projector.model.conversation import Call, Conversation, Endpoint
 from llm_projector.model.failure import Failure, bad_request
 from llm_projector.model.notes import Notes
+from llm_projector.routing.router import Target
 from llm_projector.wire import jsonio
 from llm_projector.wire.jsonio import Json
 
 logger = logging.getLogger(__name__)
 
-_LONGEST_MODEL_NAME = 512
+_LONGEST_NAME = 512
 _LAST_WORDS_SECONDS = 0.1
 
 
@@ -128,8 +129,8 @@ class Exchange:
             if (body := self._shared.store.expanded(body, previous)) is not given:
                 self._request = replace(self._request, body=b"")
         asked = self._asked = self._dialect.read_request(body, endpoint)
-        if not asked.model or len(asked.model) > _LONGEST_MODEL_NAME:
-            raise bad_request(f"Malformed request: model must be a name of 1 to {_LONGEST_MODEL_NAME} characters.")
+        if not asked.model or len(asked.model) > _LONGEST_NAME:
+            raise bad_request(f"Malformed request: model must be a name of 1 to {_LONGEST_NAME} characters.")
         asked.joins_repeats = self._request.header("x-stainless-helper-method") == "chat.completions.stream"
         self.outlet = self._new_outlet()
         self.report.model = asked.model
@@ -137,16 +138,24 @@ class Exchange:
         if self._on_socket and asked.continued == "previous_response_id":
             raise store.not_found(asked.continued)
 
-        targets = self._shared.router.targets(self._request.origin.host, endpoint.dialect, asked.model)
-        if targets[0].route is None and self._request.origin.host == NOWHERE:
-            message = f"llm-projector has no route for the model {asked.model}. Add one, or start it with --to."
-            raise Failure(404, message, "model_not_found")
+        targets = self._targets(asked)
         stores_for_itself = len(targets) == 1 and targets[0].dialect == "responses" and targets[0].settings.native
         wants_storing = body.get("store") is not False and not asked.continued and (previous or not stores_for_itself)
         if endpoint.dialect == "responses" and (self._on_socket or wants_storing):
             self._to_store = given, previous
         self._fallback = Fallback(targets, self._shared, now)
         self._try(now)
+
+    def _targets(self, asked: Conversation) -> tuple[Target, ...]:
+        router, dialect, (_, host, port) = self._shared.router, asked.endpoint.dialect, self._request.origin
+        targets = router.targets(host, dialect, asked.model)
+        if targets[0].route:
+            return targets
+        if host == NOWHERE:
+            message = f"llm-projector has no route for the model {asked.model}. Add one, or start it with --to."
+            raise Failure(404, message, "model_not_found")
+        provider = router.provider_under(host, port, self._request.path.partition("?")[0][:_LONGEST_NAME])
+        return (router.direct(host, dialect, asked.model, provider),) if provider else targets
 
     def _new_outlet(self) -> Outlet:
         kind = SocketOutlet if self._on_socket else StreamOutlet if self._asked.stream else JsonOutlet

@@ -114,7 +114,7 @@ def goes_to_base_url(target: Target, client: Request) -> bool:
 def _recipient(asked: Conversation, client: Request, target: Target, shared: Shared) -> Recipient:
     same_dialect = asked.speaks(target.dialect)
     addressed = shared.router.provider_at(client.origin.host)
-    is_addressed = target.provider is addressed or (addressed is None and same_dialect)
+    is_addressed = target.route is None or target.provider is addressed or (addressed is None and same_dialect)
     verbatim = target.route is None and same_dialect and target.settings.native
     return Recipient(
         target.provider.name, DIALECTS[target.dialect], target.settings, same_dialect, is_addressed, not verbatim

@@ -34,6 +34,7 @@ class Router:
         remembered = lru_cache(limits.SMALL_CACHE_ENTRIES)
         self.targets = remembered(self._targets)
         self.provider_at = remembered(self._provider_at)
+        self.provider_under = remembered(self._provider_under)
 
     def routes_at(self, host: str) -> list[Route]:
         return [route for route in self.config.routes if route.host is None or matches(host, route.host)]
@@ -55,20 +56,32 @@ class Router:
         at_its_url = (provider for provider in providers if host.lower() in _remote_hosts(provider))
         return next(listed, None) or next(at_its_url, None)
 
+    def _provider_under(self, host: str, port: int, path: str) -> Provider | None:
+        """The user's own provider whose base_url this is, which tells apart those that share a host."""
+        found = [
+            (len(base.path), provider)
+            for provider in self.config.providers.values()
+            if provider.is_configured
+            for base in map(urlsplit, map(provider.url_for, provider.dialects))
+            if (base.hostname, base.port or (443 if base.scheme == "https" else 80)) == (host.lower(), port)
+            and path.startswith(base.path.rstrip("/") + "/")
+        ]
+        return max(found, key=lambda each: each[0])[1] if found else None
+
     def _targets(self, host: str, client: DialectName, model: str) -> tuple[Target, ...]:
         if route := self.route_for(host, model):
             providers = self.config.providers
             return tuple(_routed(providers[name], renamed or model, client, route) for name, renamed in route.to)
         return (self.direct(host, client, model),)
 
-    def direct(self, host: str, client: DialectName, model: str) -> Target:
-        provider = self.provider_at(host) or Provider(host, (client,), layers=_UNKNOWN_HOST)
+    def direct(self, host: str, client: DialectName, model: str, provider: Provider | None = None) -> Target:
+        provider = provider or self.provider_at(host) or Provider(host, (client,), layers=_UNKNOWN_HOST)
         dialect = client if client in provider.dialects or client in provider.other_urls else provider.dialects[0]
         return Target(provider, model, dialect, _settings(provider, dialect, model, {}), None)
 
 
 def _remote_hosts(provider: Provider) -> set[str | None]:
-    """A local host serves many programs, so only `hosts` can say that it is one provider's."""
+    """A local host serves many programs, so its name alone does not make it one provider's."""
     hosts = {urlsplit(provider.url_for(dialect)).hostname for dialect in provider.dialects}
     return hosts - {"localhost", "127.0.0.1", "::1"}
 
