@@ -99,3 +99,9 @@ def test_references_to_stored_items_count_towards_the_request_limit():
     shared.store.keep({"input": []}, None, {"output": [{"id": "msg_1", "role": "assistant", "content": "x" * 2**20}]})
     body = {"model": "chat-model", "input": [{"type": "item_reference", "id": "msg_1"}] * 65}
     assert Run(router, Client("responses", "json"), "chat-model", body, shared).status == 413
+
+
+def test_trailers_after_a_whole_answer_are_ignored(chained, upstream_proxy):
+    head = b"HTTP/1.1 200 OK\r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n"
+    upstream_proxy.answer_with(head + b"%x\r\n%b\r\n0\r\nx-checksum: 1\r\n\r\n" % (len(ANSWER), ANSWER))
+    assert post_in_the_clear(chained).content == ANSWER

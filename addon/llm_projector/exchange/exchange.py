@@ -209,8 +209,7 @@ class Exchange:
                 attempt.close()
                 self._guarded(now, self._try, now)
                 return
-            if (ending := attempt.projection.failed_ending) and not attempt.leaks(ending):
-                attempt.projection.pass_on_failed_ending()
+            if not attempt.leaks(attempt.projection.failed_ending) and attempt.projection.pass_on_failed_ending():
                 self.report.error = described(failure)
                 self._conclude("failed", now)
                 return

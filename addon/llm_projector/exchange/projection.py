@@ -150,10 +150,16 @@ class Projection:
             for each in mended:
                 self._outlet.send(each)
 
-    def pass_on_failed_ending(self) -> None:
-        if self._relay and self.failed_ending:
+    def pass_on_failed_ending(self) -> bool:
+        """False if there is none, or if it is too malformed to mend."""
+        if not (self._relay and self.failed_ending):
+            return False
+        try:
             self._pass_on(self._relay, self.failed_ending, None)
-            self._outlet.finish(None)
+        except _SIGNS_OF_A_BAD_ANSWER:
+            return False
+        self._outlet.finish(None)
+        return True
 
     def _done_marker(self, raw: bytes | None) -> None:
         if not self.answer.ended:

@@ -57,7 +57,7 @@ class ChatReader(Reader):
 
     def read(self, frame: Json) -> None:
         choices = frame.get("choices")
-        if frame.get("error") or ("choices" not in frame and ("message" in frame or "detail" in frame)):
+        if frame.get("error") or (not choices and _is_bare_error(frame)):
             raise failure_in(frame)
         if "base_resp" in frame and (code := (frame["base_resp"] or {}).get("status_code")):
             raise failure_in(frame["base_resp"], _MINIMAX_STATUSES.get(code))
@@ -178,6 +178,10 @@ def add_detail(details: list[Json], detail: Json) -> None:
         last |= {key: value for key, value in detail.items() if value} | {field: joined}
     else:
         details.append(dict(detail))
+
+
+def _is_bare_error(frame: Json) -> bool:
+    return frame.get("type") == "error" or ("choices" not in frame and ("message" in frame or "detail" in frame))
 
 
 def _usage(usage: Json) -> Usage:

@@ -52,6 +52,7 @@ class PartEvents:
         self._text_stem, self._part_stem, numbered_by, self._field = _PARTS[kind]
         self._place = {"item_id": item_id, "output_index": output_index, numbered_by: position}
         self._logprobs: Json = {"logprobs": []} if kind == "output_text" else {}
+        self._delta = event(f"{self._text_stem}.delta", **self._place, delta="", **self._logprobs)
         self._empty: Json = {"type": kind, self._field: ""} | (
             {"annotations": [], "logprobs": []} if self._logprobs else {}
         )
@@ -60,7 +61,7 @@ class PartEvents:
         return event(f"{self._part_stem}.added", **self._place, part=self._empty)
 
     def delta(self, text: str) -> Json:
-        return event(f"{self._text_stem}.delta", **self._place, delta=text, **self._logprobs)
+        return self._delta | {"delta": text}
 
     def done(self, part: Json) -> list[Json]:
         frames = [

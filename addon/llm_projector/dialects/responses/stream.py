@@ -64,11 +64,15 @@ class ResponsesStream(Stream):
         return [self._numbered(event("created", response=self._response))]
 
     def _numbered(self, frame: Json) -> Json:
+        """An event of ours is numbered in place; the provider's are copied, because their bytes no longer hold."""
         given = frame.get("sequence_number", self._next)
-        self._renumbering |= not isinstance(given, int)
-        if self._renumbering:
-            frame = frame | {"sequence_number": self._next}
-        self._next = frame.get("sequence_number", self._next) + 1
+        if given is None:
+            frame["sequence_number"], self._renumbering = self._next, True
+        elif self._renumbering or not isinstance(given, int):
+            frame, self._renumbering = frame | {"sequence_number": self._next}, True
+        else:
+            self._next = given
+        self._next += 1
         return frame
 
 
