@@ -1,6 +1,6 @@
 IS_NEW_ENOUGH := -c 'import sys; sys.exit(sys.version_info < (3, 12))'
 # pyenv's shims run only the selected version, so its other ones are tried by path.
-PYTHONS = python3 python3.14 python3.13 python3.12 "$$(pyenv root 2>/dev/null)"/versions/3.*/bin/python3
+PYTHONS = python3 python3.14 python3.13 python3.12 $$(ls -dr "$$(pyenv root 2>/dev/null)"/versions/3.*/bin/python3 2>/dev/null)
 PYTHON ?= $(shell for each in $(PYTHONS); do "$$each" $(IS_NEW_ENOUGH) 2>/dev/null && break; done; echo "$$each")
 BIN := .venv/bin
 

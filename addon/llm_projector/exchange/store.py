@@ -58,7 +58,7 @@ class ResponseStore:
                 self._add(item.get("id"), None, [item])
 
     def _add(self, key: object, previous: Turn | None, items: list[Json]) -> None:
-        data = jsonio.dumps(items)
+        data = bytes(memoryview(jsonio.dumps(items)))  # a copy, without the spare room that orjson leaves
         turn = Turn(str(key), previous, data, len(data) + _ENTRY_OVERHEAD + (previous.total_size if previous else 0))
         if key and turn.total_size <= limits.REQUEST_BYTES:
             self._turns.put(turn.id, turn, len(data) + _ENTRY_OVERHEAD)

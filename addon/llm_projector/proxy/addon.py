@@ -1,7 +1,6 @@
 """The addon: options, configuration, and the few hooks that our layers need."""
 
 import asyncio
-import gc
 import logging
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,7 +14,7 @@ from llm_projector import limits
 from llm_projector.cache import Cache
 from llm_projector.exchange.report import Report, printable
 from llm_projector.exchange.shared import Shared
-from llm_projector.proxy import flows, layer
+from llm_projector.proxy import flows, layer, memory
 from llm_projector.proxy.leg import QUOTED_BYTES
 from llm_projector.proxy.runtime import Runtime
 from llm_projector.proxy.stream import is_for_a_provider
@@ -51,6 +50,7 @@ class Projector:
         self._config_stamp: object = None
         self._config_error: str | None = None
         self._watcher: asyncio.Task[None] | None = None
+        self._housekeeper: asyncio.Task[None] | None = None
 
     def load(self, loader: Loader) -> None:
         loader.add_option("projector_config", str, "", "Configuration file. Default: projector.toml in confdir.")
@@ -81,13 +81,13 @@ class Projector:
             ctx.master.shutdown()
         self.runtime.is_watched = _is_watched()
         self._watcher = asyncio.create_task(self._watch_config())
-        _prepare_memory_for_long_histories()
+        self._housekeeper = asyncio.create_task(memory.look_after())
 
     def done(self) -> None:
         layer.install(None)
         _connection_logger.removeFilter(_without_quoted_bytes)
-        if self._watcher:
-            self._watcher.cancel()
+        for task in filter(None, (self._watcher, self._housekeeper)):
+            task.cancel()
 
     def tls_clienthello(self, data: tls.ClientHelloData) -> None:
         address = data.context.server.address
@@ -157,16 +157,6 @@ class Projector:
                     logger.warning("%s. The last good configuration stays in use.", error)
                 else:
                     logger.info("llm-projector: reloaded %s", _config_path())
-
-
-def _prepare_memory_for_long_histories() -> None:
-    # Parsing one makes thousands of objects, and each collection would walk all of mitmproxy's own as well.
-    gc.freeze()
-    gc.set_threshold(20_000)
-    # This check of field types, which `python -O` also drops, leaves a cycle that holds every caller's locals.
-    http.MessageData.__post_init__ = lambda _: None  # type: ignore[method-assign]
-    # Once glibc has freed a block of some size, it reuses smaller ones instead of faulting in new pages for each.
-    bytes(24 * limits.MIB)
 
 
 def _config_path() -> Path:
