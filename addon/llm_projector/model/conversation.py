@@ -120,6 +120,7 @@ class Native:
     text: str = ""
     vendor_only: bool = False  # other providers of the dialect do not know it either
     is_loss: bool = True  # false if what it says is carried some other way
+    is_inline: bool = False  # it stood inside a message, where the dialect also has items that stand alone
 
     @classmethod
     def unknown(cls, kind: object, source: Json) -> "Native":

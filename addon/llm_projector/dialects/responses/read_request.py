@@ -228,7 +228,9 @@ def _part(part: Json) -> Part:
             return media
         case {"type": "input_file", "file_data": str(data)} | {"type": "input_file", "file_url": str(data)}:
             return reading.file(data, part.get("filename"), part)
-    return Native.unknown("stored file" if "file_id" in part else part.get("type"), part)
+    unknown = Native.unknown("stored file" if "file_id" in part else part.get("type"), part)
+    unknown.is_inline = True
+    return unknown
 
 
 def _tools(sources: list[Json], namespace: str | None = None) -> list[Tool]:

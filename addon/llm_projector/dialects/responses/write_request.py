@@ -86,7 +86,7 @@ class _Items:
         written = [self._result(part) for part in message.parts if type(part) is Result]
         content = []
         for part in message.parts:
-            if type(part) is Native and part.source and not str(part.source.get("type")).startswith("input_"):
+            if type(part) is Native and part.source and not part.is_inline:
                 written.append(part.source)
             elif type(part) is not Result:
                 content.append(self._content(part))
@@ -96,8 +96,9 @@ class _Items:
         return written
 
     def _assistant(self, parts: list[Part]) -> list[Json]:
+        parts = list(parts)
         while parts and type(parts[-1]) is Reasoning:  # reasoning is refused without the item that followed it
-            parts = parts[:-1]
+            parts.pop()
         written: list[Json] = []
         # An item's id ties it to the reasoning that preceded it, which the provider would then miss.
         keeps_ids = any(type(part) is Reasoning for part in parts)
