@@ -104,7 +104,7 @@ def arguments(value: Any) -> str | Json:
 
 def file(data_or_url: str, name: Any, source: Json) -> Media:
     name = string(name, "filename", "")
-    assumed = mimetypes.guess_type("file." + name.rpartition(".")[2])[0] or "application/pdf"
+    assumed = mimetypes.guess_type(f"./{name}")[0] or "application/pdf"  # a bare name could be read as a URL
     media = (
         Media.at(data_or_url, assumed, source)
         if ":" in data_or_url[:10]
