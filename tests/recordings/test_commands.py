@@ -106,7 +106,7 @@ def test_ctrl_c_keeps_an_answer_that_has_stalled(start, tmp_path, running_provid
     port, path = free_port(), tmp_path / "hang.har"
     path.write_text("an older file")
     process = start("record", "hang.har", "--force", "--port", str(port))
-    eventually(lambda: "entries" in path.read_text(), lambda: "it never began", patience=4 * PATIENCE)
+    assert any(line.startswith("Proxy:") for line in process.stdout)
 
     with httpx.Client(proxy=f"http://127.0.0.1:{port}", trust_env=False, timeout=PATIENCE) as http:
         body = raw.request_body("chat", "chat-model", True)

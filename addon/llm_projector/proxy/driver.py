@@ -11,7 +11,7 @@ from mitmproxy.proxy.layers.http import HttpStream
 from llm_projector import limits
 from llm_projector.exchange.exchange import Exchange
 from llm_projector.proxy import flows
-from llm_projector.proxy.chunks import as_chunk
+from llm_projector.proxy.bodies import as_chunk
 from llm_projector.proxy.leg import Leg, Release
 
 if TYPE_CHECKING:

@@ -20,6 +20,7 @@ from mitmproxy.proxy.server import ConnectionHandler
 
 from llm_projector.exchange.attempt import Attempt
 from llm_projector.proxy import handler
+from llm_projector.proxy.bodies import added_to_request
 from llm_projector.proxy.driver import Driver
 from llm_projector.proxy.leg import Leg
 from llm_projector.proxy.runtime import Runtime
@@ -112,7 +113,10 @@ class ProjectorLayer(h.HttpLayer):
     def _commands(self, event: events.Event) -> layer.CommandGenerator[None]:
         on_time = False
         if type(event) is events.DataReceived and (child := self.connections.get(event.connection)):
-            yield from super().event_to_child(child, event)
+            if type(child) is not h.Http1Server or not added_to_request(
+                child, self.streams.get(child.stream_id), event.data
+            ):
+                yield from super().event_to_child(child, event)
         elif type(event) is events.Wakeup and event.command in self._timers:
             del self._timers[event.command]
             self._next_timer = min(self._timers.values(), default=math.inf)

@@ -16,7 +16,7 @@ from llm_projector import limits
 from llm_projector.exchange import credentials
 from llm_projector.exchange.attempt import Attempt
 from llm_projector.proxy import flows
-from llm_projector.proxy.chunks import ChunkGatherer
+from llm_projector.proxy.bodies import ChunkGatherer
 
 if TYPE_CHECKING:
     from llm_projector.proxy.layer import ProjectorLayer

@@ -1,13 +1,18 @@
 """Tunes the process for long histories, and keeps its memory flat."""
 
 import asyncio
+import ctypes
 import gc
+import sys
 
 from mitmproxy import http
 
 from llm_projector import limits
 
 _COLLECT_SECONDS = 5
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGEST_REUSED_BLOCK = 64 * limits.MIB  # orjson reserves twelve times what it parses, and touches little of it
+_MOST_KEPT_FREE = 96 * limits.MIB
 
 
 async def look_after() -> None:
@@ -16,9 +21,15 @@ async def look_after() -> None:
     gc.set_threshold(20_000)
     # This check of field types, which `python -O` also drops, leaves a cycle that holds every caller's locals.
     http.MessageData.__post_init__ = lambda _: None  # type: ignore[method-assign]
-    # Once glibc has freed a block of some size, it reuses smaller ones instead of faulting in new pages for each.
-    bytes(24 * limits.MIB)
+    _reuse_large_blocks()
     # A closed connection is a cycle of few objects but large TLS buffers, so counting objects would free it too late.
     while True:
         await asyncio.sleep(_COLLECT_SECONDS)
         gc.collect()
+
+
+def _reuse_large_blocks() -> None:
+    """glibc would get each one fresh from the kernel, at the price of a fault for every page."""
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
+    if mallopt and mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED_BLOCK):
+        mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT_FREE)

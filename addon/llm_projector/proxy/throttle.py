@@ -7,6 +7,8 @@ from collections.abc import Callable
 from mitmproxy.connection import Connection
 from mitmproxy.proxy.server import ConnectionHandler
 
+from llm_projector.proxy.handler import read_now
+
 # A read costs far more than the events in it, so reads that come closer together than this are merged.
 _BURST_SECONDS = 0.0025
 _HOLD_SECONDS = 0.005
@@ -44,7 +46,7 @@ class Throttle:
         self._resume(provider)
 
     def _pause(self, provider: Connection, stream_id: int, seconds: float) -> None:
-        if (transport := self._transport(provider)) and transport.is_reading():
+        if (transport := self._transport(provider)) and (provider in self._paused or transport.is_reading()):
             transport.pause_reading()
             self._look_again(provider, stream_id, seconds)
 
@@ -56,8 +58,11 @@ class Throttle:
     def _review(self, provider: Connection, stream_id: int) -> None:
         if self._unsent_bytes(stream_id) > _CONGESTED_BYTES and self._client.connected:
             self._look_again(provider, stream_id, _RECHECK_SECONDS)
-        else:
-            self._listening_since[stream_id] = time.monotonic()
+            return
+        self._listening_since[stream_id], timer = time.monotonic(), self._paused[provider]
+        if self._handler and self._transport(provider):
+            read_now(self._handler, provider)
+        if self._paused.get(provider) is timer:  # that read did not begin another pause
             self._resume(provider)
 
     def _resume(self, provider: Connection) -> None:

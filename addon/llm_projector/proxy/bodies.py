@@ -1,14 +1,14 @@
-"""HTTP/1.1 chunks in and out, in one step each way. mitmproxy passes every chunk through a dozen generators."""
+"""HTTP/1.1 bodies in and out, in one step each way. mitmproxy passes every piece through a dozen generators."""
 
 import re
 from collections.abc import Callable
 
 from h11 import Data, EndOfMessage
-from h11._readers import ChunkedReader
+from h11._readers import ChunkedReader, ContentLengthReader
 from h11._receivebuffer import ReceiveBuffer
 from mitmproxy.connection import Connection
 from mitmproxy.proxy import commands, events, layer
-from mitmproxy.proxy.layers.http import Http1Client
+from mitmproxy.proxy.layers.http import Http1Client, Http1Server, HttpStream
 
 _SMALL_CHUNK = re.compile(rb"([1-9a-fA-F][0-9a-fA-F]{0,3})\r\n")
 _START_OF_SMALL_CHUNK = re.compile(rb"([1-9a-fA-F][0-9a-fA-F]{0,3}\r?)?")
@@ -19,6 +19,17 @@ def as_chunk(client: Connection, pieces: list[bytes]) -> commands.SendData:
     data = b"".join(pieces)
     pieces.clear()
     return commands.SendData(client, b"%x\r\n%b\r\n" % (len(data), data))
+
+
+def added_to_request(client: Http1Server, stream: HttpStream | None, data: bytes) -> bool:
+    """Takes the middle of a body whose declared length has passed the size checks, sparing it three copies."""
+    if stream is None or stream._paused or stream.client_state != stream.state_consume_request_body or client.buf:
+        return False
+    if type(reader := client.body_reader) is not ContentLengthReader or len(data) >= reader._remaining:
+        return False
+    reader._remaining -= len(data)
+    stream.request_body_buf += data
+    return True
 
 
 class _WithoutTrailers(ChunkedReader):
@@ -36,17 +47,26 @@ class ChunkGatherer:
         self._connection = connection
         self._received = received
         self._on_news = on_news
-        vars(connection)["read_body"] = self.read_body
+        self._rest = b""
+        vars(connection)["read_body"] = self._take_over
 
-    def read_body(self, event: events.Event) -> layer.CommandGenerator[None]:
+    def _take_over(self, _event: events.Event) -> layer.CommandGenerator[None]:
+        """Called once, when mitmproxy has read the head."""
         connection = self._connection
-        if type(event) is events.DataReceived and self._gather(bytes(connection.buf)):
-            return
         del connection.read_body
         connection.state, connection.body_reader = connection.read_body, _WithoutTrailers()
-        yield from connection.read_body(events.DataReceived(connection.conn, b""))
+        vars(connection)["_handle_event"] = self._handle_event
+        after_head = connection.buf.maybe_extract_at_most(len(connection.buf)) or b""
+        return self._handle_event(events.DataReceived(connection.conn, bytes(after_head)))
+
+    def _handle_event(self, event: events.Event) -> layer.CommandGenerator[None]:
+        if type(event) is events.DataReceived and self._gather(self._rest + event.data):
+            return
+        connection = self._connection
+        del connection._handle_event
+        yield from connection._handle_event(events.DataReceived(connection.conn, self._rest))
         if type(event) is not events.DataReceived:
-            yield from connection.state(event)
+            yield from connection._handle_event(event)
 
     def _gather(self, data: bytes) -> bool:
         """Whether what is left is at most the start of another small chunk."""
@@ -58,9 +78,9 @@ class ChunkGatherer:
                 break
             add(data[start:end])
             position = end + 2
+        self._rest = data[position:]
         if position:
-            self._connection.buf.maybe_extract_at_most(position)
             self._on_news()
         if header:
             return len(data) < end + 2
-        return position == len(data) or _START_OF_SMALL_CHUNK.fullmatch(data, position) is not None
+        return not self._rest or _START_OF_SMALL_CHUNK.fullmatch(self._rest) is not None
