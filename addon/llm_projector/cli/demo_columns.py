@@ -7,7 +7,7 @@ from itertools import groupby, zip_longest
 from typing import Any
 
 from llm_projector.wire import jsonio
-from llm_projector.wire.framing import Sniffer
+from llm_projector.wire.framing import payloads_in
 
 _PROSE = {"text", "content", "delta", "thinking", "reasoning_content", "arguments", "partial_json"}
 _ENDINGS = {"finish_reason", "stop_reason", "finishReason", "done_reason"}
@@ -19,9 +19,7 @@ type Fields = list[tuple[str, Any]]
 
 def frames(body: bytes, dialect: str) -> list[Any]:
     """Each frame's JSON, or its text where it is not JSON. A JSON answer is one frame."""
-    sniffer = Sniffer(line_delimited=dialect == "ollama")
-    payloads = [payload for _, payload, _ in (*sniffer.feed(body), sniffer.splitter.unfinished()) if payload]
-    return list(map(_parsed, payloads))
+    return list(map(_parsed, payloads_in(body, line_delimited=dialect == "ollama")))
 
 
 def _parsed(payload: bytes) -> Any:

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from llm_projector.cli.demo_columns import frames
+from llm_projector.dialects.responses.events import TERMINALS
 from llm_projector.recording.exchanges import Recorded, Take
 from llm_projector.wire import jsonio
 
 _DONE = "[DONE]"
-_TERMINALS = ("response.completed", "response.incomplete", "response.failed")
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,15 +64,15 @@ def _of_type(events: list[Any], *types: str) -> list[Any]:
 
 
 def _ends_with(terminal: str) -> Claim:
-    return lambda run: [each["type"] for each in _of_type(run.got, *_TERMINALS)] == [terminal] and run.got[-1] == _DONE
+    return lambda run: [each["type"] for each in _of_type(run.got, *TERMINALS)] == [terminal] and run.got[-1] == _DONE
 
 
 def _has_no_terminal(run: Outcome) -> bool:
-    return not _of_type(run.sent, *_TERMINALS)
+    return not _of_type(run.sent, *TERMINALS)
 
 
 def _final_output(run: Outcome) -> Any:
-    return _of_type(run.got, *_TERMINALS)[0]["response"]["output"]
+    return _of_type(run.got, *TERMINALS)[0]["response"]["output"]
 
 
 def _item_ids_are_repaired(run: Outcome) -> bool:

@@ -5,18 +5,20 @@ from dataclasses import replace
 
 from llm_projector.dialects import DIALECTS
 from llm_projector.dialects.base import LOST_IMAGE, Dialect
+from llm_projector.dialects.judge import SIGNS_OF_A_BAD_ANSWER, Judge
+from llm_projector.dialects.responses.events import TERMINALS
 from llm_projector.model import ids
 from llm_projector.model.answer import Answer, Draft, Listener, Prose, Search, Usage
 from llm_projector.model.conversation import Call
-from llm_projector.model.failure import Failure, broken_answer, failure_in, failure_in_body
+from llm_projector.model.failure import Failure, broken_answer, failure_in_body
 from llm_projector.model.notes import Notes
 from llm_projector.model.settings import Settings
 from llm_projector.transcript import parts
 from llm_projector.transcript.layout import clipped, excerpt, facts, line, listed, quoted, section
 from llm_projector.wire import jsonio
-from llm_projector.wire.framing import DONE, SIGNS_OF_LIFE, FrameTooLarge, Sniffer
+from llm_projector.wire.framing import Frame, payloads_in
 
-_SOCKET_ENDINGS = ("response.completed", "response.incomplete", "response.failed", "error")
+_SOCKET_ENDINGS = (*TERMINALS, "error")
 _FRAMINGS = {"sse": "SSE", "lines": "NDJSON", "array": "JSON array", "document": "JSON"}
 
 
@@ -75,16 +77,16 @@ class _Reading:
         self._body = body
         self._answer = _WatchedAnswer(dialect.name)
         self._answer.listener = self._scribe = _Scribe(body)
-        self._reader = dialect.reader(self._answer, Settings(think_tags=False), translating=True)
-        self._sniffer = Sniffer(line_delimited=dialect.stream.framing == "lines")
-        self._events = 0
-        self._last = b""
+        self._judge = Judge(dialect, dialect.reader(self._answer, Settings(think_tags=False), translating=True))
+        self._events: list[bytes] = []
+        self._accepted = 0
 
     def sections(self) -> list[str]:
         answer, failure = self._answer, self._verdict()
         answer.close_part()
-        framing = self._sniffer.splitter.framing
-        events = framing != "document" and f"{self._events:,} event{'s' * (self._events != 1)}"
+        framing = self._judge.sniffer.splitter.framing
+        events = framing != "document" and f"{len(self._events):,} event{'s' * (len(self._events) != 1)}"
+        last_read = b"".join(self._events[: self._accepted + 1][-1:])
         summary = facts(
             [
                 ("finish", "✗ none: see the end" if failure else listed(answer.reason, answer.stop_sequence)),
@@ -97,54 +99,23 @@ class _Reading:
         return [
             section(f"ANSWER {listed(self._dialect.name, answer.model, _FRAMINGS[framing], events)}", summary),
             section("ASSISTANT", said) if said else "",
-            _failure(failure, self._last) if failure else "",
+            _failure(failure, last_read) if failure else "",
         ]
 
     def _verdict(self) -> Failure | None:
         try:
-            self._read()
-        except Failure as failure:
-            return failure
-        except (FrameTooLarge, jsonio.BadJson) as error:
-            return broken_answer(str(error))
-        except (AttributeError, LookupError, TypeError, ValueError):
-            return broken_answer(f"a frame is not valid {self._dialect.name}")
-        if self._answer.ended:
-            return None
-        return broken_answer("it stops before it is complete" if self._body.strip() else "it is empty")
+            self._events = payloads_in(self._body, line_delimited=self._dialect.stream.framing == "lines")
+            self._judge.feed(self._body, self._count)
+            self._judge.end(None, reset=False, why="it ended")
+        except SIGNS_OF_A_BAD_ANSWER as error:
+            failure = self._judge.verdict(error)
+            if self._judge.last_read is None and failure.quoted and failure.source is None:
+                return broken_answer("it is an error page")  # which is then shown as it came
+            return failure if self._body.strip() else broken_answer("it is empty")
+        return None
 
-    def _read(self) -> None:
-        for _, payload, name in self._sniffer.feed(self._body):
-            self._take(payload, name)
-        _, rest, name = self._sniffer.splitter.unfinished()
-        value = jsonio.loads_or_none(rest)
-        half_frame = value is None and rest not in (b"", DONE)
-        self._last = rest or self._last
-        if isinstance(value, dict) and self._sniffer.splitter.framing == "document":
-            for frame in self._dialect.unfold(value):
-                self._reader.read(frame)
-            self._reader.whole_document()
-        elif not half_frame:
-            self._take(rest, name)
-        if not self._answer.ended:
-            self._reader.silence(half_frame=half_frame, reset=False)
-
-    def _take(self, payload: bytes, name: bytes) -> None:
-        if not payload or payload in SIGNS_OF_LIFE:
-            return
-        self._events += 1
-        if self._answer.ended:
-            return
-        self._last = payload
-        frame = jsonio.loads_or_none(payload)
-        if payload == DONE:
-            self._reader.done_marker()
-        elif name == b"error":
-            raise failure_in(frame or payload.decode(errors="replace"))
-        elif isinstance(frame, dict):
-            self._reader.read(frame)
-        else:
-            self._reader.garbage()
+    def _count(self, frame: Frame, _value: object) -> None:
+        self._accepted += bool(frame[1])
 
 
 def _tokens(usage: Usage) -> str:

@@ -12,7 +12,6 @@ type Framing = Literal["sse", "lines", "array", "document"]
 type Frame = tuple[bytes | None, bytes, bytes]
 
 DONE = b"[DONE]"
-SIGNS_OF_LIFE = (b"ping", b"keep-alive", b"keepalive", b"null")  # payloads that say nothing
 _BLANK_LINES = frozenset((b"\n", b"\r\n", b"\r"))
 _USUAL_EVENTS = re.compile(rb"((?:event:(.*+)\n)?data:(.*+)\n\r?\n)|((?s:.+))")  # and then everything else
 _OTHER_FIELDS = (b":", b"id:", b"retry:")
@@ -205,3 +204,9 @@ class Sniffer:
             self.splitter = {b"{": Splitter, b"<": Splitter, b"[": _Array}.get(first, _Sse)()
         self._chosen = True
         return self.splitter.feed(start)
+
+
+def payloads_in(body: bytes, *, line_delimited: bool) -> list[bytes]:
+    """Of a whole body, without comments. The last may be half a payload."""
+    sniffer = Sniffer(line_delimited=line_delimited)
+    return [payload for _, payload, _ in (*sniffer.feed(body), sniffer.splitter.unfinished()) if payload]
