@@ -48,7 +48,7 @@ class Content:
             if type(part) is Text:
                 blank = not part.text or part.text.isspace()
                 new = None if blank and self._to.mending and not in_result else part
-            elif type(part) is Call:
+            elif type(part) is Call or (type(part) is Result and len(part.parts) == 1 and type(part.parts[0]) is Text):
                 new = part
             elif type(part) is Result:
                 inner = self._parts(part.parts, from_user=True, in_result=True)

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, deque
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 from llm_projector.model import ids
 from llm_projector.model.conversation import Call, Message, Part, Result, Text
@@ -26,11 +27,10 @@ def paired(messages: list[Message], notes: Notes) -> list[Message]:
     history: list[Message] = []
     gaps: dict[str, deque[_Gap]] = {}
     in_place: Message | None = None
-    for position, message in enumerate(messages):
+    for message, following in zip_longest(messages, messages[1:]):
         if message.role == "assistant":
             history.append(message)
             if calls := [part for part in message.parts if type(part) is Call]:
-                following = messages[position + 1] if position + 1 < len(messages) else None
                 if following and _answers(following.parts, calls):
                     in_place = following
                 else:
@@ -46,8 +46,8 @@ def paired(messages: list[Message], notes: Notes) -> list[Message]:
 def _answers(parts: list[Part], calls: list[Call]) -> bool:
     if len(parts) < len(calls):
         return False
-    for call, part in zip(calls, parts, strict=False):
-        if type(part) is not Result or part.call_id != call.id:
+    for index, call in enumerate(calls):
+        if type(part := parts[index]) is not Result or part.call_id != call.id:
             return False
         part.name = call.name
     return len(parts) == len(calls) or not any(type(part) is Result for part in parts[len(calls) :])
@@ -82,6 +82,9 @@ def with_legal_ids(messages: list[Message], recipient: Recipient, notes: Notes) 
     legal = _NINE if style == "nine" else recipient.dialect.legal_call_id
     if legal is None:
         return messages
+    given = [part.id for message in messages for part in message.parts if type(part) is Call]
+    if all(map(legal.fullmatch, given)) and len(set(given)) == len(given):
+        return messages
     history = list(messages)
     uses: Counter[str] = Counter()
     for position, message in enumerate(messages):
@@ -90,8 +93,8 @@ def with_legal_ids(messages: list[Message], recipient: Recipient, notes: Notes) 
         renamed: dict[int, str] = {}
         calls = [part for part in message.parts if type(part) is Call]
         for number, call in enumerate(calls):
-            earlier = uses.get(call.id, 0)
-            uses[call.id] = earlier + 1
+            earlier = uses[call.id]
+            uses[call.id] += 1
             if not call.id or (style != "any" and (earlier or not legal.fullmatch(call.id))):
                 digest = ids.digest(f"{earlier}:{call.id}", 24)
                 renamed[number] = digest[:9] if style == "nine" else f"call_{digest}"

@@ -47,6 +47,9 @@ class Toolbox:
     def in_history(self, messages: list[Message]) -> list[Message]:
         if self._to.takes_everything:
             return messages
+        called = {(p.namespace, p.name, p.kind): p for message in messages for p in message.parts if type(p) is Call}
+        if all(self._as_function(call) is call for call in called.values()):
+            return messages
         history = []
         stand_ins: set[str] = set()
         for message in messages:

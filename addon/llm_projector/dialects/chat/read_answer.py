@@ -108,6 +108,9 @@ class ChatReader(Reader):
 
     def _delta(self, delta: Json) -> None:
         content = delta.get("content")
+        if type(content) is str and len(delta) == 1:
+            self._text.say(content)
+            return
         if type(content) is list or delta.get("reasoning_content") or not _OTHER_REASONING.isdisjoint(delta):
             self._reasoning(delta)
         if content:

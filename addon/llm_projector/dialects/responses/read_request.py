@@ -109,7 +109,7 @@ class _History:
         self._joinable: Message | None = None
 
     def add(self, item: Json) -> None:
-        kind = string(item.get("type"), "input[].type", "") or ("message" if "role" in item else "item_reference")
+        kind = item.get("type") or ("message" if "role" in item else "item_reference")
         if kind == "message":
             self._message(item)
         elif kind in ("function_call_output", "custom_tool_call_output"):
@@ -117,10 +117,10 @@ class _History:
             self._join("user", Result(call_id, _content(item.get("output")), item, str(item.get("name") or "")), item)
         elif kind == "reasoning":
             self._reasoning(item)
-        elif items.is_client_call(item):
+        elif type(kind) is str and items.is_client_call(item):
             self._join("assistant", items.read_call(item), item)
         else:
-            self._rare(kind, item)
+            self._rare(string(kind, "input[].type"), item)
 
     def _message(self, item: Json) -> None:
         role, parts = item.get("role"), _content(item.get("content"))
@@ -193,7 +193,11 @@ class _History:
         return self._joinable
 
     def _join(self, role: Role, part: Part, item: Json) -> None:
-        self._turn(role).add(part, item)
+        if self._joinable and self._joinable.role == role:
+            self._joinable.add(part, item)
+        else:
+            self._joinable = Message(role, [part], [item])
+            self.messages.append(self._joinable)
 
     def _alone(self, message: Message) -> None:
         self.messages.append(message)
