@@ -42,6 +42,22 @@ def test_json_survives_a_round_trip(value):
     assert json.loads(jsonio.dumps(jsonio.loads(written))) == json.loads(written)
 
 
+@pytest.mark.parametrize("padding", [0, 100_000])
+@pytest.mark.parametrize(
+    "number", ["1.0000000000000001", "9007199254740993.0", "1e-400", "1E400", "-18446744073709551617", "0.7"]
+)
+def test_a_number_keeps_its_digits_however_deep_it_lies(number, padding):
+    written = b'{"text":"%b","a":[{"b":[1,%b]}]}' % (b"." * padding, number.encode())
+    assert jsonio.dumps(jsonio.loads(written)) == written
+    assert jsonio.dumps(jsonio.loads_each([b"{}", written])) == b"[{},%b]" % written
+
+
+def test_a_long_number_is_found_at_any_offset_in_a_large_document():
+    for padding in [*range(16_350, 16_400), *range(32_750, 32_800)]:
+        written = b'["%b",9.000000000000003,"%b"]' % (b"." * padding, b"x" * 20_000)
+        assert jsonio.dumps(jsonio.loads(written)) == written
+
+
 @pytest.mark.parametrize("framing", FRAMINGS)
 def test_frames_come_out_as_they_went_in(framing):
     random = Random(framing)
@@ -80,3 +96,10 @@ def test_lone_surrogates_and_wide_integers_cross_intact(dialect, mode, upstream)
     template = "data: {}\n\n" if client.streams and upstream != "ollama" else "{}\n"
     heard = heard_by(run.answered(*(template.format(json.dumps(event)).encode() for event in events)))
     assert (heard.text, heard.calls) == (HALF_AN_EMOJI, [["get_weather", WIDE | {"note": HALF_AN_EMOJI}]])
+
+
+def test_a_wide_number_in_a_request_leaves_its_other_numbers_usable():
+    client = Client("gemini", "json")
+    body = client.body("messages-model") | {"generationConfig": {"topK": 40.0, "maxOutputTokens": 512.0}, "x": 2**70}
+    sent = Run(ROUTER, client, "messages-model", body).sent.body
+    assert all(field in sent for field in (b'"top_k":40}', b'"max_tokens":512,'))

@@ -1,14 +1,21 @@
 """The one JSON module: orjson, plus the valid JSON that orjson would refuse or round."""
 
+import gc
 import json
+import re
+import sys
+from collections.abc import Iterator
 from typing import Any, Self
 
 import orjson
 
 type Json = dict[str, Any]
 
-_DIGITS_AS_ZERO = bytes(ord("0") if chr(byte) in "0123456789." else ord(" ") for byte in range(256))
-_LONG_NUMBER = b"0" * 19
+_DIGITS_AS_ZERO = bytes.maketrans(b"123456789.", b"0" * 10)
+_MANY_DIGITS = b"0" * 16  # a float keeps any 15, unless it is very small
+_TINY_EXPONENT = re.compile(rb"-(?<=\d[eE]-)\d{3,}+(?![\w-])")
+_BLOCK_BYTES = 16 * 1024
+_LONGEST_PLAIN_INTEGER = 18
 _TOO_DEEP = "JSON is nested more than 254 levels deep"
 
 
@@ -32,21 +39,21 @@ class _Exact(float):
 def loads(data: bytes | str) -> Any:
     if isinstance(data, str):
         data = data.encode(errors="surrogatepass")
-    if _may_hold_long_number(data):
-        return _loads_exactly(data)
     try:
-        return orjson.loads(data)
+        value = orjson.loads(data)
     except orjson.JSONDecodeError:
         return _loads_exactly(data)
+    return _loads_exactly(data) if _may_be_rounded(value, data) else value
 
 
 def loads_each(texts: list[bytes]) -> list[Any]:
     """None stands for a text that is not JSON."""
-    if not _may_hold_long_number(b" ".join(texts)):
-        try:
-            return list(map(orjson.loads, texts))
-        except orjson.JSONDecodeError:
-            pass
+    try:
+        values = list(map(orjson.loads, texts))
+        if not _may_be_rounded(values, b" ".join(texts)):
+            return values
+    except orjson.JSONDecodeError:
+        pass
     return list(map(loads_or_none, texts))
 
 
@@ -77,15 +84,35 @@ def without_nulls(mapping: Json) -> Json:
     return {key: value for key, value in mapping.items() if value is not None}
 
 
-def _may_hold_long_number(data: bytes) -> bool:
-    if len(data) <= 4096:
-        return data.translate(_DIGITS_AS_ZERO).find(_LONG_NUMBER) >= 0
-    # Every fourth byte shows where to look: 19 digits in a row leave four in a row there.
-    sample, at = data[::4].translate(_DIGITS_AS_ZERO), -1
-    while (at := sample.find(b"0000", at + 1)) >= 0:
-        if _may_hold_long_number(data[max(4 * at - 3, 0) : 4 * at + len(_LONG_NUMBER)]):
-            return True
-    return False
+def _may_be_rounded(value: object, data: bytes) -> bool:
+    """Whatever orjson rounds becomes a float. A large document is mostly text, so its values are looked at first."""
+    if len(data) <= _BLOCK_BYTES:
+        return (_has_many_digits(data) or _TINY_EXPONENT.search(data) is not None) and bool(_floats_in(value))
+    if not (floats := _floats_in(value)):
+        return False
+    if min(map(abs, floats)) < sys.float_info.min and _TINY_EXPONENT.search(data):
+        return True
+    return any(map(_has_many_digits, _blocks_with_digits(data)))
+
+
+def _floats_in(value: object) -> list[float]:
+    floats, level = [], [value]
+    while level:
+        floats += [each for each in level if type(each) is float]
+        level = gc.get_referents(*level)  # the members of every list and dict in it
+    return floats
+
+
+def _blocks_with_digits(data: bytes) -> Iterator[bytes]:
+    """Every fourth byte shows where to look: sixteen digits in a row leave four in a row there."""
+    sample, at = data[::4].translate(_DIGITS_AS_ZERO), 0
+    while (at := sample.find(b"0000", at)) >= 0:
+        yield data[max(4 * at - 3, 0) : 4 * at + _BLOCK_BYTES + 2 * len(_MANY_DIGITS)]
+        at += _BLOCK_BYTES // 4
+
+
+def _has_many_digits(data: bytes) -> bool:
+    return data.translate(_DIGITS_AS_ZERO, b".").find(_MANY_DIGITS) >= 0
 
 
 def _loads_exactly(data: bytes) -> Any:
@@ -102,14 +129,18 @@ def _loads_exactly(data: bytes) -> Any:
 
 
 def _integer(digits: str) -> int | float:
-    return int(digits) if len(digits) < len(_LONG_NUMBER) else _Exact(digits)
+    return int(digits) if len(digits) <= _LONGEST_PLAIN_INTEGER else _Exact(digits)
+
+
+def _fraction(digits: str) -> float:
+    return float(digits) if len(digits) <= len(_MANY_DIGITS) and "e" not in digits.lower() else _Exact(digits)
 
 
 def _refuse_constant(name: str) -> None:
     raise BadJson(f"{name} is not a JSON value")
 
 
-_EXACT_DECODER = json.JSONDecoder(parse_int=_integer, parse_float=_Exact, parse_constant=_refuse_constant)
+_EXACT_DECODER = json.JSONDecoder(parse_int=_integer, parse_float=_fraction, parse_constant=_refuse_constant)
 
 
 def _as_written(value: object) -> orjson.Fragment:
