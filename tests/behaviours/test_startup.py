@@ -92,6 +92,14 @@ def test_reverse_mode_gives_a_base_url_with_the_same_routes_and_guards(provider,
     assert from_a_page.status_code == 403
 
 
+def test_a_reverse_proxys_own_login_never_reaches_a_routed_provider(provider, config, tmp_path):
+    options = "--mode", "reverse:https://api.anthropic.com", "--upstream-auth", "me:secret", "-w", tmp_path / "flows"
+    with Proxy(config, *options, provider=provider) as proxy, httpx.Client(timeout=PATIENCE, trust_env=False) as client:
+        for model in ("chat-model", "messages-model"):
+            client.post(f"{proxy.url}/v1/messages", json=request_body("messages", model, True)).raise_for_status()
+    assert [each.headers.get("authorization") for each in provider.requests] == [f"Bearer {PROVIDER_KEY}", None]
+
+
 def test_intercept_all_opens_every_host(provider, config):
     with Proxy(config, "--set", "projector_intercept_all=true", provider=provider) as proxy, RawClient(proxy) as client:
         body = request_body("messages", "chat-model", True)

@@ -112,7 +112,10 @@ class Leg(layer.Layer):
     def _send(self) -> layer.CommandGenerator[None]:
         request = self._request
         if flow := self._flow:
+            authorization = request.headers.get_all("authorization")
             yield h.HttpRequestHeadersHook(flow)
+            if self.context.options.upstream_auth:  # in reverse mode it signs every request, and this one is not for it
+                flow.request.headers.set_all("authorization", authorization)
             yield h.HttpRequestHook(flow)
             if flow.response or flow.error:  # answered by server replay or map_local, or killed
                 self._take_answer_of(flow)
