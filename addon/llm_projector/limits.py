@@ -9,9 +9,10 @@ ANSWER_CHARACTERS = 32 * MIB
 FOLDED_BYTES = 64 * MIB  # a stream's events, while they wait to become one JSON answer
 ANSWER_PARTS = 10_000
 ERROR_BYTES = 1 * MIB
+MODEL_NAME_CHARACTERS = 512
 SCHEMA_DEPTH = 100
 SCHEMA_NODES = 10_000  # in one schema, once its references are inlined
 
 REASONING_CACHE_BYTES = 32 * MIB
 RESPONSE_STORE_BYTES = 128 * MIB
-SMALL_CACHE_ENTRIES = 1024  # routing decisions, resting providers, hosts already logged, keys kept for replay
+SMALL_CACHE_ENTRIES = 1024  # routing decisions, resting providers, hosts already logged

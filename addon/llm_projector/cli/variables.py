@@ -2,10 +2,10 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from llm_projector.cli import keys, trust
 from llm_projector.cli.errors import CommandError
+from llm_projector.routing.config import is_http_url
 from llm_projector.routing.router import Router
 
 _OURS = "LLM_PROJECTOR_PROXY"  # tells the variables that we set from a proxy of the user's own
@@ -40,7 +40,7 @@ def for_proxy(environment: Mapping[str, str], own_url: str) -> dict[str, str]:
     for name in ("https_proxy", "http_proxy"):
         source = name if _either_case(environment, name) else "all_proxy"
         if (written := _either_case(environment, source)) and (url := _with_scheme(written)) not in ours:
-            if _is_http_url(url):
+            if is_http_url(url):
                 cleaned[name] = url
             elif name == "https_proxy":  # the value is not shown: it may hold a password
                 raise CommandError(
@@ -56,14 +56,6 @@ def _either_case(environment: Mapping[str, str], name: str) -> str:
 
 def _with_scheme(url: str) -> str:
     return (url if "://" in url else f"http://{url}").rstrip("/")
-
-
-def _is_http_url(url: str) -> bool:
-    try:
-        parts = urlsplit(url)
-        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
-    except ValueError:
-        return False
 
 
 def _hides_a_provider(exception: str, router: Router) -> bool:

@@ -100,7 +100,6 @@ class Stream:
     names_events: ClassVar[bool] = False
     needs_event_names: ClassVar[bool] = False
     takes_comments: ClassVar[bool] = True
-    comments_keep_alive: ClassVar[bool] = True
     done_marker: ClassVar[Literal["always", "if_rewritten", "never"]] = "never"
     bare_errors: ClassVar[bool] = False  # the error is sent unframed, in a network chunk of its own
 
@@ -133,10 +132,10 @@ class Dialect:
     writer: type[Writer]
     relay: type[Relay]
     stream: type[Stream]
-    unfold: Callable[[Json], list[Json]]
     fold: Callable[[Iterable[Json]], Json]
     error_body: Callable[[Failure], Json]
     takes_media: Callable[[Media], bool]
+    unfold: Callable[[Json], list[Json]] = lambda body: [body]
     compaction_writer: type[Writer] | None = None
     auth: str = "bearer"
     headers: tuple[tuple[str, str], ...] = ()

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from llm_projector.model import ids
-from llm_projector.model.conversation import Conversation, Media, Message, Part, Result, Text, text_of
+from llm_projector.model.conversation import Conversation, Media, Message, Part, Result, Text, first_turn, text_of
 from llm_projector.model.notes import Notes
 from llm_projector.model.settings import DialectName, Settings
 from llm_projector.wire.jsonio import Json
@@ -36,7 +36,7 @@ def history(messages: list[Message], write: Callable[[Message], list[Json]], *, 
 
 def leading_system(messages: list[Message]) -> tuple[list[Part], list[Message]]:
     """The parts of the system messages that open a history, and the messages after them."""
-    start = next((index for index, message in enumerate(messages) if message.role != "system"), len(messages))
+    start = first_turn(messages)
     return [part for message in messages[:start] for part in message.parts], messages[start:]
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from llm_projector import limits
 from llm_projector.exchange import credentials
-from llm_projector.exchange.messages import Headers, header
+from llm_projector.exchange.messages import TRANSPORT_HEADERS, Headers, header
 from llm_projector.exchange.outlets import Outlet
 from llm_projector.exchange.projection import Projection
 from llm_projector.exchange.upstream import Prepared
@@ -21,20 +21,7 @@ from llm_projector.routing.router import Target
 from llm_projector.wire import jsonio
 from llm_projector.wire.compression import BadEncoding, Inflate, inflater
 
-_OURS_TO_SET = frozenset(
-    [
-        "connection",
-        "keep-alive",
-        "transfer-encoding",
-        "trailer",
-        "upgrade",
-        "alt-svc",
-        "content-length",
-        "content-encoding",
-        "content-type",
-        "cache-control",
-    ]
-)
+_OURS_TO_SET = TRANSPORT_HEADERS | {"alt-svc", "content-type", "cache-control"}
 _SHARED_WITH_ANY_CLIENT = (
     "retry-after",
     "x-request-id",

@@ -4,19 +4,17 @@ Whoever drives an exchange sends `attempt.prepared.request` each time `attempt` 
 `tick` by `deadline`, and passes the outlet's reply and output to the client. No method raises.
 """
 
-import logging
-import traceback
 from collections.abc import Callable
 from dataclasses import replace
-from pathlib import Path
 
+from llm_projector import limits
 from llm_projector.dialects import DIALECTS
 from llm_projector.exchange import credentials, intake, store, upstream
 from llm_projector.exchange.attempt import Attempt
 from llm_projector.exchange.fallback import Fallback
 from llm_projector.exchange.messages import NOWHERE, Headers, Request
 from llm_projector.exchange.outlets import JsonOutlet, Outlet, SocketOutlet, StreamOutlet
-from llm_projector.exchange.report import Report, described
+from llm_projector.exchange.report import Report, described, own_fault
 from llm_projector.exchange.shared import Shared
 from llm_projector.exchange.trace import tool_trace
 from llm_projector.model.conversation import Call, Conversation, Endpoint
@@ -26,9 +24,7 @@ from llm_projector.routing.router import Target
 from llm_projector.wire import jsonio
 from llm_projector.wire.jsonio import Json
 
-logger = logging.getLogger(__name__)
-
-_LONGEST_NAME = 512
+_LONGEST_BASE_PATH = 512
 _LAST_WORDS_SECONDS = 0.1
 
 
@@ -111,12 +107,9 @@ class Exchange:
             except Failure as failure:
                 self._recover(failure, now)
         except Exception as error:
-            # The traceback names places only: an exception's own text could quote the prompt.
-            logger.error("llm-projector has a bug: %s", where(error))
+            bug = own_fault(error)
             if not self.done:
-                self._fail(
-                    Failure(500, f"llm-projector failed on this exchange ({type(error).__name__}).", "proxy_error"), now
-                )
+                self._fail(bug, now)
         if self.outlet.frames_sent != self._frames_sent:
             self._frames_sent, self._spoke_at = self.outlet.frames_sent, now
             self._content_at = now if counts_as_content else self._content_at
@@ -129,8 +122,8 @@ class Exchange:
             if (body := self._shared.store.expanded(body, previous)) is not given:
                 self._request = replace(self._request, body=b"")
         asked = self._asked = self._dialect.read_request(body, endpoint)
-        if not asked.model or len(asked.model) > _LONGEST_NAME:
-            raise bad_request(f"Malformed request: model must be a name of 1 to {_LONGEST_NAME} characters.")
+        if not 0 < len(asked.model) <= (longest := limits.MODEL_NAME_CHARACTERS):
+            raise bad_request(f"Malformed request: model must be a name of 1 to {longest} characters.")
         asked.joins_repeats = self._request.header("x-stainless-helper-method") == "chat.completions.stream"
         self.outlet = self._new_outlet()
         self.report.model = asked.model
@@ -154,7 +147,7 @@ class Exchange:
         if host == NOWHERE:
             message = f"llm-projector has no route for the model {asked.model}. Add one, or start it with --to."
             raise Failure(404, message, "model_not_found")
-        provider = router.provider_under(host, port, self._request.path.partition("?")[0][:_LONGEST_NAME])
+        provider = router.provider_under(host, port, self._request.path.partition("?")[0][:_LONGEST_BASE_PATH])
         return (router.direct(host, dialect, asked.model, provider),) if provider else targets
 
     def _new_outlet(self) -> Outlet:
@@ -248,8 +241,3 @@ class Exchange:
     @property
     def _delivered(self) -> bool:
         return self.outlet.reply is not None and self.outlet.reply.status == 200
-
-
-def where(error: BaseException) -> str:
-    frames = reversed(traceback.extract_tb(error.__traceback__)[-4:])
-    return f"{type(error).__name__} at " + " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)

@@ -23,9 +23,14 @@ def read_body(request: Request) -> Json:
                 if len(inflated) > limits.REQUEST_BYTES:
                     raise too_large()
             request.body = bytes(inflated)
-        body = jsonio.loads(request.body)
     except BadEncoding as error:
         raise bad_request(f"Malformed request: {error}.") from None
+    return parsed(request.body)
+
+
+def parsed(data: bytes) -> Json:
+    try:
+        body = jsonio.loads(data)
     except jsonio.BadJson as error:
         raise bad_request(f"Malformed request: the body is not valid JSON: {error}.") from None
     if not isinstance(body, dict):

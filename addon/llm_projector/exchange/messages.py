@@ -8,6 +8,10 @@ from llm_projector.wire import jsonio
 type Headers = list[tuple[str, str]]
 
 NOWHERE = "llm-projector.invalid"  # the host of a base URL that stands for no vendor
+# These say how one message travels, so they are never copied onto another.
+TRANSPORT_HEADERS = frozenset(
+    ["connection", "keep-alive", "upgrade", "trailer", "transfer-encoding", "content-length", "content-encoding"]
+)
 
 
 class Origin(NamedTuple):

@@ -1,10 +1,15 @@
 """What happened in one exchange, for the log and for mitmweb. It holds no key, prompt or answer."""
 
+import logging
+import traceback
 from dataclasses import asdict, dataclass, field
+from pathlib import Path
 
 from llm_projector.model.answer import Usage
 from llm_projector.model.failure import Failure
 from llm_projector.wire.jsonio import Json
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(slots=True)
@@ -46,6 +51,14 @@ class Report:
 def described(failure: Failure) -> str:
     code = f" {failure.code[:60]}" if failure.code else ""
     return f"{failure.status}{code}" + ("" if failure.quoted else f": {failure.message}")
+
+
+def own_fault(error: Exception) -> Failure:
+    """Logs the places in its traceback. Its own text could quote the prompt."""
+    frames = reversed(traceback.extract_tb(error.__traceback__)[-4:])
+    places = " < ".join(f"{Path(frame.filename).name}:{frame.lineno}" for frame in frames)
+    logger.error("llm-projector has a bug: %s at %s", type(error).__name__, places)
+    return Failure(500, f"llm-projector failed on this exchange ({type(error).__name__}).", "proxy_error")
 
 
 def printable(text: str) -> str:

@@ -24,10 +24,7 @@ def ends_here(router: Router, host: str) -> bool:
 
 
 def turn_in(message: str) -> Json | None:
-    try:
-        value = jsonio.loads(message)
-    except jsonio.BadJson:
-        return None
+    value = jsonio.loads_or_none(message)
     if not isinstance(value, dict) or value.pop("type", None) != "response.create":
         return None
     return value | {"stream": True}

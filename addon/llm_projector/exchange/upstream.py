@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from llm_projector import limits
 from llm_projector.dialects import DIALECTS
 from llm_projector.exchange import credentials, store
-from llm_projector.exchange.messages import Headers, Origin, Request
+from llm_projector.exchange.messages import TRANSPORT_HEADERS, Headers, Origin, Request
 from llm_projector.exchange.shared import Shared
 from llm_projector.model.conversation import Conversation
 from llm_projector.model.notes import Notes
@@ -15,30 +15,14 @@ from llm_projector.model.settings import Settings
 from llm_projector.repairs import controls, history
 from llm_projector.repairs.recipient import Recipient
 from llm_projector.repairs.toolbox import Toolbox
+from llm_projector.routing.config import port_of
 from llm_projector.routing.router import Target
 from llm_projector.wire import jsonio
 from llm_projector.wire.jsonio import Json
 
-_OURS_TO_SET = frozenset(
-    [
-        "host",
-        "connection",
-        "keep-alive",
-        "proxy-connection",
-        "proxy-authorization",
-        "te",
-        "trailer",
-        "transfer-encoding",
-        "upgrade",
-        "expect",
-        "content-length",
-        "content-encoding",
-        "accept-encoding",
-        "sec-websocket-key",
-        "sec-websocket-version",
-        "sec-websocket-extensions",
-        "sec-websocket-protocol",
-    ]
+_OURS_TO_SET = TRANSPORT_HEADERS.union(
+    ["host", "proxy-connection", "proxy-authorization", "te", "expect", "accept-encoding"],
+    [f"sec-websocket-{name}" for name in ("key", "version", "extensions", "protocol")],
 )
 _DIALECT_HEADERS = ("anthropic-version", "anthropic-beta")
 _VENDOR_HEADERS = ("x-openai-internal-codex-responses-lite", "x-codex-beta-features")
@@ -186,7 +170,7 @@ def _without(value: object, name: str) -> object:
 @lru_cache(limits.SMALL_CACHE_ENTRIES)
 def _split(base_url: str) -> tuple[Origin, str, str]:
     parts = urlsplit(base_url)
-    origin = Origin(parts.scheme, parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80))
+    origin = Origin(parts.scheme, parts.hostname or "", port_of(parts))
     return origin, parts.path.rstrip("/"), parts.query
 
 

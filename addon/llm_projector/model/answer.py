@@ -245,11 +245,7 @@ class Answer:
             return draft.closed
         if draft.parsed is None and len(draft.pieces) > draft.tried:
             draft.tried = 2 * len(draft.pieces)  # doubling keeps the retries linear
-            try:
-                parsed = jsonio.loads("".join(draft.pieces))
-            except jsonio.BadJson:
-                return False
-            if isinstance(parsed, dict):
+            if isinstance(parsed := jsonio.loads_or_none("".join(draft.pieces)), dict):
                 draft.parsed, draft.tried = parsed, 0
         return draft.parsed is not None and bool(draft.call.name)
 

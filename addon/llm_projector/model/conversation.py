@@ -11,6 +11,8 @@ from llm_projector.model.settings import DialectName, Effort
 from llm_projector.wire import jsonio
 from llm_projector.wire.jsonio import Json
 
+SAMPLING = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
+
 type Role = Literal["system", "user", "assistant"]
 type Aspect = Literal["tools", "thinking", "output", "max_tokens", "sampling"]
 type ToolKind = Literal["function", "freeform", "tool_search", "web_search", "hosted"]
@@ -95,10 +97,7 @@ class Call:
         """Arguments that are no JSON object keep their text, under a key that says so."""
         if not isinstance(self.arguments, str):
             return self.arguments
-        try:
-            parsed = jsonio.loads(self.arguments or "{}")
-        except jsonio.BadJson:
-            parsed = None
+        parsed = jsonio.loads_or_none(self.arguments or "{}")
         return parsed if isinstance(parsed, dict) else {"unparsed_arguments": self.arguments}
 
 
@@ -209,7 +208,7 @@ class Conversation:
     output: OutputFormat | None = None
     thinking: Thinking | None = None  # None: not mentioned, which differs from off
     max_tokens: int | None = None
-    sampling: dict[str, Any] = field(default_factory=dict)  # under Chat's names, and top_k
+    sampling: dict[str, Any] = field(default_factory=dict)  # under the names in SAMPLING
     stop: list[str] = field(default_factory=list)
     cache_key: str | None = None
     untranslatable: list[str] = field(default_factory=list)  # fields that no other dialect has
@@ -226,6 +225,11 @@ class Conversation:
 
     def speaks(self, dialect: DialectName) -> bool:
         return self.endpoint.dialect == dialect
+
+
+def first_turn(messages: list[Message]) -> int:
+    """Where the system messages that open a history end."""
+    return next((index for index, message in enumerate(messages) if message.role != "system"), len(messages))
 
 
 def text_of(parts: list[Part], separator: str = "\n\n") -> str:

@@ -23,6 +23,7 @@ from llm_projector.exchange.messages import NOWHERE
 from llm_projector.exchange.report import Report
 from llm_projector.exchange.shared import Shared
 from llm_projector.proxy.runtime import Runtime
+from llm_projector.routing.config import port_of
 
 _THIS_MACHINE = ("localhost", "127.0.0.1", "::1", "0.0.0.0", NOWHERE)
 
@@ -73,7 +74,7 @@ class Onward:
         self._logins: dict[tuple[str, int], bytes] = {}
         for scheme in self._proxies.keys() & {"http", "https"}:
             url = urlsplit(self._proxies[scheme])
-            address = url.hostname or "", url.port or (443 if url.scheme == "https" else 80)
+            address = url.hostname or "", port_of(url)
             self._specs[scheme] = "https" if url.scheme == "https" else "http", address
             if url.username:
                 self._logins[address] = b"Basic " + b64encode(unquote(f"{url.username}:{url.password or ''}").encode())

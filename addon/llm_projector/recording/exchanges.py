@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from llm_projector.dialects import DIALECTS
+from llm_projector.exchange import intake
 from llm_projector.exchange.messages import header
 from llm_projector.model.conversation import Conversation
 from llm_projector.model.failure import Failure, bad_request
@@ -16,7 +17,6 @@ from llm_projector.routing import config
 from llm_projector.routing.endpoints import recognise
 from llm_projector.routing.router import Router
 from llm_projector.routing.validation import SETTING_TYPES, ConfigError, checked_table
-from llm_projector.wire import jsonio
 from llm_projector.wire.jsonio import Json
 
 Ending = Literal["complete", "reset", "stall"]
@@ -63,14 +63,9 @@ class Recording:
 
 def conversation_in(path: str, body: bytes) -> Conversation:
     """Raises Failure unless this is a model request."""
-    endpoint = recognise(path)
-    try:
-        value = jsonio.loads(body)
-    except jsonio.BadJson as error:
-        raise bad_request(f"its body is not valid JSON: {error}") from None
-    if endpoint is None or not isinstance(value, dict):
+    if (endpoint := recognise(path)) is None:
         raise bad_request("it is not a model request")
-    return DIALECTS[endpoint.dialect].read_request(value, endpoint)
+    return DIALECTS[endpoint.dialect].read_request(intake.parsed(body), endpoint)
 
 
 def load(path: Path) -> Recording:

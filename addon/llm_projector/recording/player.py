@@ -7,14 +7,13 @@ from contextlib import closing, suppress
 
 import h11
 
-from llm_projector.exchange.messages import Reply, json_reply
+from llm_projector.exchange.messages import TRANSPORT_HEADERS, Reply, json_reply
 from llm_projector.model.failure import Failure
 from llm_projector.recording.cue import Cue
 from llm_projector.recording.exchanges import Recorded, Speaker, Take, conversation_in
 
 _READ_BYTES = 256 * 1024
 _MOST_LISTED = 8
-_OURS_TO_SET = ("connection", "content-encoding", "content-length", "transfer-encoding")
 
 
 class Player:
@@ -97,7 +96,7 @@ def _on_the_wire(connection: h11.Connection, reply: Reply, *, whole: bool) -> by
     headers = [
         (name, value.strip())
         for name, value in reply.headers
-        if name not in _OURS_TO_SET and not name.startswith(":") and value.isascii() and value.isprintable()
+        if name not in TRANSPORT_HEADERS and not name.startswith(":") and value.isascii() and value.isprintable()
     ]
     events: list[h11.Event] = [h11.Response(status_code=reply.status, headers=[*headers, ("connection", "close")])]
     events += [h11.Data(reply.body)] if reply.body else []

@@ -1,6 +1,6 @@
 """Brings thinking, tool choice, sampling, output format and output limit within what the model accepts."""
 
-from llm_projector.model.conversation import Conversation, Message, OutputFormat, Text, Thinking, ToolChoice
+from llm_projector.model.conversation import Conversation, Message, OutputFormat, Text, Thinking, ToolChoice, first_turn
 from llm_projector.model.notes import Notes
 from llm_projector.model.settings import Settings
 from llm_projector.model.thinking import will_think
@@ -124,7 +124,7 @@ def _fit_output_format(conversation: Conversation, recipient: Recipient, notes: 
         instruction += f" It must match this JSON Schema:\n{jsonio.text(output.schema)}"
         notes.repaired("schema_in_prompt")
     messages = conversation.messages
-    opening = next((index for index, message in enumerate(messages) if message.role != "system"), len(messages))
+    opening = first_turn(messages)
     conversation.messages = [*messages[:opening], Message("system", [Text(instruction)]), *messages[opening:]]
     conversation.output = None if style == "prompt" else OutputFormat()
     conversation.changed.add("output")

@@ -6,7 +6,7 @@ Messages that need nothing come out as the objects that went in; the input is ne
 from collections.abc import Callable
 
 from llm_projector.dialects.writing import LOST_REASONING
-from llm_projector.model.conversation import Call, Conversation, Message, Native, Reasoning, Text
+from llm_projector.model.conversation import Call, Conversation, Message, Native, Reasoning, Text, first_turn
 from llm_projector.model.notes import Notes
 from llm_projector.model.thinking import will_think
 from llm_projector.repairs.content import Content
@@ -33,7 +33,7 @@ def mended(conversation: Conversation, recipient: Recipient, notes: Notes, *, wi
     if strict_turns:
         messages = _with_system_folded(messages)
     if strict_turns or translating:
-        opening = next((index for index, message in enumerate(messages) if message.role != "system"), len(messages))
+        opening = first_turn(messages)
         system = _joined(messages[:opening], lambda first, _: first.source != [] or translating)
         turns = _joined(messages[opening:], lambda _, second: strict_turns and second.role == "user")
         if strict_turns and (not turns or turns[0].role == "assistant"):

@@ -9,7 +9,7 @@ from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any, cast, get_args
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from llm_projector.model.settings import DialectName
 from llm_projector.routing.validation import SETTING_TYPES, ConfigError, checked_table
@@ -33,6 +33,18 @@ _ROUTE_KEYS = {"model": str, "host": str, "to": str | list[str]} | SETTING_TYPES
 
 def matches(name: str, glob: str) -> bool:
     return fnmatchcase(name.lower(), glob.lower())
+
+
+def port_of(url: SplitResult) -> int:
+    return url.port or (443 if url.scheme == "https" else 80)
+
+
+def is_http_url(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return parts.scheme in ("http", "https") and bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,12 +159,7 @@ def _provider(base: Provider, table: Table, where: str) -> Provider:
 
 
 def _url(url: str, where: str) -> str:
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0 and not parts.username
-    except ValueError:
-        usable = False
-    if not usable or not re.fullmatch(r"[!-~]+", url) or "#" in url:
+    if not is_http_url(url) or urlsplit(url).username or not re.fullmatch(r"[!-~]+", url) or "#" in url:
         raise ConfigError(f"{where}.base_url must be an http:// or https:// URL, in ASCII, with no user name")
     return url
 

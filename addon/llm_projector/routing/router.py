@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from llm_projector import limits
 from llm_projector.model.settings import DialectName, Settings
-from llm_projector.routing.config import Config, Layer, Provider, Route, Table, matches
+from llm_projector.routing.config import Config, Layer, Provider, Route, Table, matches, port_of
 
 # A host that no profile knows is taken at its word: it gets what the client sent.
 _UNKNOWN_HOST = (Layer({"native": True, "websocket": True}),)
@@ -63,8 +63,7 @@ class Router:
             for provider in self.config.providers.values()
             if provider.is_configured
             for base in map(urlsplit, map(provider.url_for, provider.dialects))
-            if (base.hostname, base.port or (443 if base.scheme == "https" else 80)) == (host.lower(), port)
-            and path.startswith(base.path.rstrip("/") + "/")
+            if (base.hostname, port_of(base)) == (host.lower(), port) and path.startswith(base.path.rstrip("/") + "/")
         ]
         return max(found, key=lambda each: each[0])[1] if found else None
 

@@ -1,19 +1,16 @@
 """Calls other than model requests that a routed client makes. docs/side-endpoints.md lists them."""
 
-import logging
 import re
 from collections.abc import Callable
 
 from llm_projector.dialects import DIALECTS
-from llm_projector.exchange.exchange import where
 from llm_projector.exchange.messages import NOWHERE, Reply, Request
 from llm_projector.exchange.outlets import error_reply
+from llm_projector.exchange.report import own_fault
 from llm_projector.exchange.shared import Shared
 from llm_projector.model.failure import Failure
 from llm_projector.side import accounts, codex, model_lists, ollama, tokens
 from llm_projector.side.call import OLLAMA_PORT, SideCall
-
-logger = logging.getLogger(__name__)
 
 _JOBS: tuple[Callable[[SideCall], Reply | None], ...] = (
     tokens.answer,
@@ -42,9 +39,7 @@ def answer(request: Request, shared: Shared) -> Reply | None:
     except Failure as failure:
         return error_reply(DIALECTS[call.dialect], failure)
     except Exception as error:
-        logger.error("llm-projector has a bug: %s", where(error))
-        message = f"llm-projector failed on this call ({type(error).__name__})."
-        return error_reply(DIALECTS[call.dialect], Failure(500, message, "proxy_error"))
+        return error_reply(DIALECTS[call.dialect], own_fault(error))
 
 
 def _refusal(call: SideCall) -> Reply | None:

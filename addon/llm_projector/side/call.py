@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import cached_property
 from urllib.parse import parse_qs, unquote
 
+from llm_projector import limits
 from llm_projector.exchange import credentials, intake
 from llm_projector.exchange.messages import NOWHERE, Request
 from llm_projector.exchange.shared import Shared
@@ -16,7 +17,6 @@ from llm_projector.wire.jsonio import Json
 
 OLLAMA_PORT = 11434
 
-_LONGEST_NAME = 512
 _MODEL_IN_PATH = re.compile(r"/models/(.+?)(?::[a-z]+[A-Z][A-Za-z]*|:predict)?$")  # a method, not a tag as in qwen3:8b
 _MODEL_IN_FORM = re.compile(rb'; name="model"\r\n\r\n([^\r]+)')
 _DIALECT_BY_PATH: dict[DialectName, re.Pattern[str]] = {
@@ -58,7 +58,7 @@ class SideCall:
 
     @property
     def model_in_path(self) -> str | None:
-        found = _MODEL_IN_PATH.search(self.path[: 2 * _LONGEST_NAME])
+        found = _MODEL_IN_PATH.search(self.path[: 2 * limits.MODEL_NAME_CHARACTERS])
         return found[1] if found else None
 
     @property
@@ -72,7 +72,7 @@ class SideCall:
         return [name for name in names if name]
 
     def targets(self, model: str) -> tuple[Target, ...]:
-        return self.shared.router.targets(self.host, self.dialect, model[:_LONGEST_NAME])
+        return self.shared.router.targets(self.host, self.dialect, model[: limits.MODEL_NAME_CHARACTERS])
 
     def is_routed(self, model: str) -> bool:
         """A route that only adds settings leaves the client with its own vendor, which can then answer for itself."""

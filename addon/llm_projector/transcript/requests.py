@@ -3,8 +3,9 @@
 from dataclasses import replace
 
 from llm_projector.dialects import DIALECTS
+from llm_projector.exchange import intake
 from llm_projector.model.conversation import Conversation, Endpoint, Message, Result, Tool
-from llm_projector.model.failure import Failure, bad_request
+from llm_projector.model.failure import Failure
 from llm_projector.transcript import parts
 from llm_projector.transcript.layout import clipped, excerpt, facts, line, listed, quoted, section
 from llm_projector.wire import jsonio
@@ -12,9 +13,8 @@ from llm_projector.wire import jsonio
 
 def request(body: bytes, endpoint: Endpoint) -> list[str]:
     try:
-        if not isinstance(value := jsonio.loads(body), dict):
-            raise bad_request("The body is not a JSON object.")
-        asked = DIALECTS[endpoint.dialect].read_request(value, replace(endpoint, model=endpoint.model or ""))
+        read_request = DIALECTS[endpoint.dialect].read_request
+        asked = read_request(intake.parsed(body), replace(endpoint, model=endpoint.model or ""))
     except (jsonio.BadJson, Failure) as error:
         return [section("✗ BROKEN REQUEST", [line(str(error)), excerpt(body)])]
     return [

@@ -57,7 +57,7 @@ def loads_each(texts: list[bytes]) -> list[Any]:
     return list(map(loads_or_none, texts))
 
 
-def loads_or_none(data: bytes) -> Any:
+def loads_or_none(data: bytes | str) -> Any:
     try:
         return loads(data) if data else None
     except BadJson:

@@ -12,6 +12,10 @@ class Slot:
     name: str = ""
     last_character: str = ""
 
+    def note(self, arguments: object) -> None:
+        if arguments:
+            self.last_character = arguments.rstrip()[-1:] or self.last_character if type(arguments) is str else "}"
+
 
 class Fragments:
     def __init__(self) -> None:
@@ -25,6 +29,9 @@ class Fragments:
         index, call_id, name = fragment.get("index"), fragment.get("id"), function.get("name")
         arguments = function.get("arguments")
         slot = self._by_index.get(index)
+        if slot and not (call_id or name):
+            slot.note(arguments)
+            return slot, False
         known = self._by_id.get(call_id or "")
         if known and (index is None or (slot and slot.id != call_id)):
             slot = known
@@ -39,8 +46,7 @@ class Fragments:
             slot.id = call_id
             self._by_id[call_id] = slot
         slot.name = slot.name or name or ""
-        if arguments:
-            slot.last_character = arguments.rstrip()[-1:] or slot.last_character if type(arguments) is str else "}"
+        slot.note(arguments)
         return slot, opens
 
 

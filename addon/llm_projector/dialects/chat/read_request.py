@@ -4,6 +4,7 @@ from llm_projector.dialects import reading
 from llm_projector.dialects.chat.read_answer import reasoning_in
 from llm_projector.dialects.reading import mapping, objects, string
 from llm_projector.model.conversation import (
+    SAMPLING,
     Call,
     Conversation,
     Endpoint,
@@ -24,7 +25,6 @@ from llm_projector.model.failure import bad_request
 from llm_projector.model.thinking import read_budget, read_effort
 from llm_projector.wire.jsonio import Json
 
-SAMPLING = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
 _TRANSLATED = frozenset(
     [
         "model",

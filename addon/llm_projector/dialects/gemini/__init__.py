@@ -1,7 +1,7 @@
 """Google's generateContent: the Gemini API, Vertex, and the Cloud Code wrapper around both."""
 
 from llm_projector.dialects.base import Dialect
-from llm_projector.dialects.gemini.folding import fold, unfold
+from llm_projector.dialects.gemini.folding import fold
 from llm_projector.dialects.gemini.read_answer import GeminiReader
 from llm_projector.dialects.gemini.read_request import read_request
 from llm_projector.dialects.gemini.relay import GeminiRelay
@@ -17,7 +17,6 @@ DIALECT = Dialect(
     writer=GeminiWriter,
     relay=GeminiRelay,
     stream=GeminiStream,
-    unfold=unfold,
     fold=fold,
     error_body=error_body,
     takes_media=lambda _media: True,

@@ -4,10 +4,6 @@ from itertools import groupby
 from llm_projector.wire.jsonio import Json
 
 
-def unfold(body: Json) -> list[Json]:
-    return [body]
-
-
 def fold(frames: Iterable[Json]) -> Json:
     wrapper: Json = {}
     body: Json = {}

@@ -111,7 +111,7 @@ class MessagesReader(Reader):
                 self.answer.add_arguments(block.draft, jsonio.text(arguments))
             self.answer.close_call(block.draft)
         elif opened_as.get("name") == "web_search":
-            self._query = _query_in(collected)
+            self._query = str((jsonio.loads_or_none(collected) or {}).get("query", ""))
         elif opened_as.get("type", "thinking") == "thinking" and (signature := collected or opened_as.get("signature")):
             self.answer.seal({"signature": signature})
         for cited in block.citations:
@@ -143,10 +143,3 @@ class MessagesReader(Reader):
             thinking = counts.get("output_tokens_details", {}).get("thinking_tokens") or 0
             sent = counts.get("input_tokens", 0) + cached + written
             self.answer.usage = Usage(sent, counts.get("output_tokens", 0), cached, written, thinking)
-
-
-def _query_in(arguments: str) -> str:
-    try:
-        return str(jsonio.loads(arguments)["query"])
-    except (jsonio.BadJson, KeyError):
-        return ""

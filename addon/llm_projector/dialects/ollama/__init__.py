@@ -3,7 +3,7 @@
 from llm_projector.dialects.base import Dialect, Relay
 from llm_projector.dialects.ollama.read_answer import OllamaReader
 from llm_projector.dialects.ollama.read_request import read_request
-from llm_projector.dialects.ollama.write_answer import OllamaStream, OllamaWriter, error_body, fold, unfold
+from llm_projector.dialects.ollama.write_answer import OllamaStream, OllamaWriter, error_body, fold
 from llm_projector.dialects.ollama.write_request import path, write_request
 
 DIALECT = Dialect(
@@ -15,7 +15,6 @@ DIALECT = Dialect(
     writer=OllamaWriter,
     relay=Relay,
     stream=OllamaStream,
-    unfold=unfold,
     fold=fold,
     error_body=error_body,
     takes_media=lambda media: media.kind == "image" and media.data is not None,

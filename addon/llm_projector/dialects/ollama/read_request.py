@@ -3,6 +3,7 @@ from typing import Any
 from llm_projector.dialects import reading
 from llm_projector.dialects.reading import mapping, objects, string
 from llm_projector.model.conversation import (
+    SAMPLING,
     Call,
     Conversation,
     Endpoint,
@@ -20,7 +21,6 @@ from llm_projector.model.failure import bad_request
 from llm_projector.model.thinking import read_effort
 from llm_projector.wire.jsonio import Json
 
-SAMPLING = ("temperature", "top_p", "top_k", "seed", "frequency_penalty", "presence_penalty")
 _TRANSLATED = frozenset(
     ["model", "messages", "stream", "tools", "format", "think", "options", "keep_alive", "prompt", "system", "images"]
 )

@@ -69,10 +69,6 @@ class OllamaStream(Stream):
         return [error_body(failure)]
 
 
-def unfold(body: Json) -> list[Json]:
-    return [body]
-
-
 def fold(frames: Iterable[Json]) -> Json:
     texts: defaultdict[str, list[str]] = defaultdict(list)
     calls: list[Json] = []

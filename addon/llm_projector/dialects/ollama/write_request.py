@@ -1,6 +1,5 @@
 from llm_projector.dialects import writing
-from llm_projector.dialects.ollama.read_request import SAMPLING
-from llm_projector.model.conversation import Call, Conversation, Media, Message, Part, Reasoning, text_of
+from llm_projector.model.conversation import SAMPLING, Call, Conversation, Media, Message, Part, Reasoning, text_of
 from llm_projector.model.notes import Notes
 from llm_projector.model.settings import Settings
 from llm_projector.model.thinking import nearest_effort

@@ -109,7 +109,7 @@ class _History:
         self._joinable: Message | None = None
 
     def add(self, item: Json) -> None:
-        kind = item.get("type") or ("message" if "role" in item else "item_reference")
+        kind = string(item.get("type"), "input[].type", "") or ("message" if "role" in item else "item_reference")
         if kind == "message":
             self._message(item)
         elif kind in ("function_call_output", "custom_tool_call_output"):
@@ -117,10 +117,10 @@ class _History:
             self._join("user", Result(call_id, _content(item.get("output")), item, str(item.get("name") or "")), item)
         elif kind == "reasoning":
             self._reasoning(item)
-        elif type(kind) is str and items.is_client_call(item):
+        elif items.is_client_call(item):
             self._join("assistant", items.read_call(item), item)
         else:
-            self._rare(string(kind, "input[].type"), item)
+            self._rare(kind, item)
 
     def _message(self, item: Json) -> None:
         role, parts = item.get("role"), _content(item.get("content"))

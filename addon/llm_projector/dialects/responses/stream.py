@@ -17,7 +17,6 @@ class ResponsesStream(Stream):
 
     names_events = True
     done_marker = "if_rewritten"
-    comments_keep_alive = False
 
     def __init__(self, asked: Conversation) -> None:
         super().__init__(asked)

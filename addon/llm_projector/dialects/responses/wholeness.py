@@ -50,12 +50,5 @@ def _is_valid(item: Json) -> bool:
         case {"status": "completed", "type": "reasoning"}:
             return parts <= {"reasoning_text"}
         case {"status": "completed", "type": "function_call", "arguments": str(arguments)}:
-            return all(map(item.get, ("id", "call_id", "name"))) and _is_object(arguments)
+            return all(map(item.get, ("id", "call_id", "name"))) and type(jsonio.loads_or_none(arguments)) is dict
     return False
-
-
-def _is_object(arguments: str) -> bool:
-    try:
-        return isinstance(jsonio.loads(arguments), dict)
-    except jsonio.BadJson:
-        return False
