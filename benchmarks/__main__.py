@@ -7,7 +7,7 @@ from pathlib import Path
 
 from benchmarks import measure
 from benchmarks.measure import Case, milliseconds
-from benchmarks.work import AGENT, ARGUMENTS, HUGE, IMAGES, SMALL, TEN_TIMES_HUGE
+from benchmarks.work import AGENT, ARGUMENTS, FIGURES, HUGE, IMAGES, SMALL, TEN_TIMES_HUGE
 from tests.support import DIALECTS, certificates
 from tests.support.provider import Provider
 from tests.support.proxy import Proxy, free_port, provider_table, route_table
@@ -42,12 +42,11 @@ def pairs(provider):
                 *(milliseconds(proxy, provider, replace(case, provider=each), bare=proxy is bare) for each in DIALECTS),
             ]
 
-        for work in (SMALL, AGENT):
-            for stream in (True, False):
-                case = Case(work, stream=stream)
-                rows = [row(client, product, replace(case, client=client)) for client in DIALECTS]
-                title = f"CPU ms per exchange: {work.name}, {'streamed' if stream else 'JSON'}"
-                table(title, ["client \\ provider", *DIALECTS], [*rows, row("bare mitmdump", bare, case)])
+        cases = [Case(work, stream=stream) for work in (SMALL, AGENT) for stream in (True, False)]
+        for case in (*cases, Case(ARGUMENTS)):
+            rows = [row(client, product, replace(case, client=client)) for client in DIALECTS]
+            title = f"CPU ms per exchange: {case.work.name}, {'streamed' if case.stream else 'JSON'}"
+            table(title, ["client \\ provider", *DIALECTS], [*rows, row("bare mitmdump", bare, case)])
 
 
 def features(provider):
@@ -62,7 +61,7 @@ def features(provider):
                 yield compared("HTTP/2", Case(work, transport="http2"), product, bare)
                 yield compared("WebSocket", Case(work, "responses", transport="websocket"), product, bare)
                 yield compared("bounded JSON", Case(work, "responses", "responses", bounded=True), product, bare)
-            for work in (HUGE, IMAGES, ARGUMENTS):
+            for work in (HUGE, FIGURES, IMAGES):
                 yield compared("HTTP/1.1", Case(work), product, bare)
             with start(provider, "--set", "projector_trace=true") as tracing:
                 for work in (SMALL, AGENT, ARGUMENTS):

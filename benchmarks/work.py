@@ -27,6 +27,7 @@ class Work:
     deltas: int = 20
     argument_bytes: int = 0
     repeats: int = 10
+    figures: bool = False  # tool results are tables of numbers, and the request has a temperature
 
 
 SMALL = Work("small", repeats=100)
@@ -34,11 +35,16 @@ AGENT = Work("agent", steps=64, deltas=1000, repeats=6)
 HUGE = Work("huge", steps=640, deltas=1000, repeats=3)
 TEN_TIMES_HUGE = Work("10 x huge", steps=6400, deltas=10_000, repeats=1)
 IMAGES = Work("images", image_bytes=1_000_000, repeats=6)
-ARGUMENTS = Work("arguments", argument_bytes=200_000, repeats=6)
+ARGUMENTS = Work("arguments", argument_bytes=200_000, repeats=2)
+FIGURES = Work("huge, all figures", steps=640, deltas=1000, repeats=3, figures=True)
 
 
 def _text(generator, size):
     return "\n".join(" ".join(generator.choices(_WORDS, k=10)) for _ in range(size // 75 + 1))
+
+
+def _table(generator, size):
+    return "\n".join(f"{generator.randrange(10**7)},{generator.random():.8f}" for _ in range(size // 19))
 
 
 def _conversation(work, dialect, model, stream):
@@ -50,8 +56,10 @@ def _conversation(work, dialect, model, stream):
     for step in range(work.steps):
         call = Call(f"call_{step}", "tool_0", {"path": f"src/{step}.rs"})
         messages.append(Message("assistant", [Text(_text(generator, 300)), call]))
-        messages.append(Message("user", [Result(call.id, [Text(_text(generator, 5700))], name=call.name)]))
-    return Conversation(Endpoint(dialect), {}, model, stream, messages, tools)
+        output = (_table if work.figures else _text)(generator, 5700)
+        messages.append(Message("user", [Result(call.id, [Text(output)], name=call.name)]))
+    sampling = {"temperature": 0.7} if work.figures else {}
+    return Conversation(Endpoint(dialect), {}, model, stream, messages, tools, sampling=sampling)
 
 
 @cache

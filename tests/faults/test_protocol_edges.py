@@ -1,7 +1,9 @@
 """Corners of HTTP, and of mitmproxy's own options, that SDKs rarely reach."""
 
+import json
 import socket
 import threading
+import time
 
 import pytest
 
@@ -105,3 +107,26 @@ def test_trailers_after_a_whole_answer_are_ignored(chained, upstream_proxy):
     head = b"HTTP/1.1 200 OK\r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n"
     upstream_proxy.answer_with(head + b"%x\r\n%b\r\n0\r\nx-checksum: 1\r\n\r\n" % (len(ANSWER), ANSWER))
     assert post_in_the_clear(chained).content == ANSWER
+
+
+@pytest.mark.parametrize("odd", [b"%x;note=1\r\n%b\r\n", b"00%X\r\n%b\r\n"])
+def test_unusual_chunks_may_follow_plain_ones(chained, upstream_proxy, odd):
+    head = b"HTTP/1.1 200 OK\r\nconnection: close\r\ntransfer-encoding: chunked\r\n\r\n"
+    pieces = zip((b"%x\r\n%b\r\n", odd, b"%x\r\n%b\r\n"), (ANSWER[:50], ANSWER[50:99], ANSWER[99:]), strict=True)
+    upstream_proxy.answer_with(head + b"".join(form % (len(data), data) for form, data in pieces) + b"0\r\n\r\n")
+    assert post_in_the_clear(chained).content == ANSWER
+
+
+def test_a_request_that_comes_in_pieces_ends_where_the_next_begins(proxy, provider):
+    provider.always(HELLO.reply("chat", stream=False))
+    prompts = [" ".join(map(str, range(200_000))), "And a short one."]
+    asked = [{"model": "chat-model", "messages": [{"role": "user", "content": prompt}]} for prompt in prompts]
+    head = b"POST http://api.openai.com/v1/chat/completions HTTP/1.1\r\nconnection: %b\r\ncontent-length: %d\r\n\r\n"
+    bodies = zip((b"keep-alive", b"close"), (json.dumps(each).encode() for each in asked), strict=True)
+    data = b"".join(head % (connection, len(body)) + body for connection, body in bodies)
+    with socket.create_connection(("127.0.0.1", proxy.port), PATIENCE) as client:
+        for start in range(0, len(data), 100_000):
+            client.sendall(data[start : start + 100_000])
+            time.sleep(0.002)
+        assert client.makefile("rb").read().count(b"HTTP/1.1 200") == 2
+    assert [request.json["messages"][0]["content"] for request in provider.requests] == prompts

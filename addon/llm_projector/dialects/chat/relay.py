@@ -60,8 +60,11 @@ class ChatRelay(Relay):
             self.notes.repaired("content_parts")
             thought = reasoning_in(delta)[1]
             delta = delta | {"content": text_in(delta["content"])} | ({"reasoning_content": thought} if thought else {})
-        if fragments := delta.get("tool_calls"):
-            delta = delta | {"tool_calls": [self._fragment(index, fragment) for fragment in fragments]}
+        if given := delta.get("tool_calls"):
+            fragments = [self._fragment(index, fragment) for fragment in given]
+            if fragments != given:
+                self.notes.repaired("tool_fragments")
+                delta = delta | {"tool_calls": fragments}
         if reason := choice.get("finish_reason"):
             self._finished = True
             delta = delta if index else self._with_empty_arguments(delta)
@@ -81,8 +84,6 @@ class ChatRelay(Relay):
             del mended["id"]  # the SDKs would join it to the first
         if function := fragment.get("function"):
             mended["function"] = self._function(choice, slot, function)
-        if mended != fragment:
-            self.notes.repaired("tool_fragments")
         return mended
 
     def _function(self, choice: int, slot: Slot, function: Json) -> Json:
