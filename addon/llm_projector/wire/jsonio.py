@@ -4,7 +4,6 @@ import gc
 import json
 import re
 import sys
-from collections.abc import Iterator
 from typing import Any, Self
 
 import orjson
@@ -12,10 +11,13 @@ import orjson
 type Json = dict[str, Any]
 
 _DIGITS_AS_ZERO = bytes.maketrans(b"123456789.", b"0" * 10)
-_MANY_DIGITS = b"0" * 16  # a float keeps any 15, unless it is very small
+# A float keeps any 15 digits, unless it is very small. Most digits inside a string are not followed as a number is.
+_LONG_NUMBER = re.compile(rb"(?s:.{0,3}?)\d(?:[\d.]{64}|[\d.]{15,}+(?:[eE][-+]?\d++)?\s*+(?:[,\]}]|$))")
 _TINY_EXPONENT = re.compile(rb"-(?<=\d[eE]-)\d{3,}+(?![\w-])")
-_BLOCK_BYTES = 16 * 1024
-_LONGEST_PLAIN_INTEGER = 18
+_PLAIN_FRACTION = re.compile(r"-?[\d.]{1,15}(?:[eE][-+]?\d{1,2})?")
+_SMALL_DOCUMENT = 16 * 1024
+_BYTES_PARSED_PER_LOOK = 1024  # with more looks than that, the exact parser is the faster way to find out
+_WIDEST_INTEGERS = range(-(2**63), 2**64)  # that orjson reads and writes
 _TOO_DEEP = "JSON is nested more than 254 levels deep"
 
 
@@ -86,13 +88,12 @@ def without_nulls(mapping: Json) -> Json:
 
 def _may_be_rounded(value: object, data: bytes) -> bool:
     """Whatever orjson rounds becomes a float. A large document is mostly text, so its values are looked at first."""
-    if len(data) <= _BLOCK_BYTES:
-        return (_has_many_digits(data) or _TINY_EXPONENT.search(data) is not None) and bool(_floats_in(value))
+    if len(data) <= _SMALL_DOCUMENT and not (_may_hold_long_number(data) or _TINY_EXPONENT.search(data)):
+        return False
     if not (floats := _floats_in(value)):
         return False
-    if min(map(abs, floats)) < sys.float_info.min and _TINY_EXPONENT.search(data):
-        return True
-    return any(map(_has_many_digits, _blocks_with_digits(data)))
+    has_underflowed = min(map(abs, floats)) < sys.float_info.min and _TINY_EXPONENT.search(data) is not None
+    return has_underflowed or _may_hold_long_number(data)
 
 
 def _floats_in(value: object) -> list[float]:
@@ -103,16 +104,14 @@ def _floats_in(value: object) -> list[float]:
     return floats
 
 
-def _blocks_with_digits(data: bytes) -> Iterator[bytes]:
+def _may_hold_long_number(data: bytes) -> bool:
     """Every fourth byte shows where to look: sixteen digits in a row leave four in a row there."""
-    sample, at = data[::4].translate(_DIGITS_AS_ZERO), 0
-    while (at := sample.find(b"0000", at)) >= 0:
-        yield data[max(4 * at - 3, 0) : 4 * at + _BLOCK_BYTES + 2 * len(_MANY_DIGITS)]
-        at += _BLOCK_BYTES // 4
-
-
-def _has_many_digits(data: bytes) -> bool:
-    return data.translate(_DIGITS_AS_ZERO, b".").find(_MANY_DIGITS) >= 0
+    sample, at, looks = data[::4].translate(_DIGITS_AS_ZERO), -1, 0
+    while (at := sample.find(b"0000", at + 1)) >= 0:
+        looks += 1
+        if looks > len(data) // _BYTES_PARSED_PER_LOOK or _LONG_NUMBER.match(data, max(4 * at - 3, 0)):
+            return True
+    return False
 
 
 def _loads_exactly(data: bytes) -> Any:
@@ -129,11 +128,11 @@ def _loads_exactly(data: bytes) -> Any:
 
 
 def _integer(digits: str) -> int | float:
-    return int(digits) if len(digits) <= _LONGEST_PLAIN_INTEGER else _Exact(digits)
+    return int(digits) if len(digits) <= 20 and int(digits) in _WIDEST_INTEGERS else _Exact(digits)
 
 
 def _fraction(digits: str) -> float:
-    return float(digits) if len(digits) <= len(_MANY_DIGITS) and "e" not in digits.lower() else _Exact(digits)
+    return float(digits) if _PLAIN_FRACTION.fullmatch(digits) else _Exact(digits)
 
 
 def _refuse_constant(name: str) -> None:
