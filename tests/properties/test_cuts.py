@@ -106,3 +106,20 @@ def test_any_one_frame_turned_to_garbage(upstream):
         heard = heard_by(Run(ROUTER, client, f"{upstream}-stream").answered(*damaged))
         if heard.endings[-1] != "error":
             assert (heard.text, heard.calls) == ("Øyeblikk", [["get_weather", OSLO]]), f"{client} at frame {index}"
+
+
+@pytest.mark.parametrize("upstream", ["chat", "responses", "messages", "ollama"])  # Gemini's ends with its body
+@pytest.mark.parametrize("junk", [{"choices": [None]}, {"type": "message_start"}, {"message": "bye"}])
+def test_nothing_after_an_ending_can_spoil_the_answer(upstream, junk):
+    after = (b"%b\n" if upstream == "ollama" else b"data: %b\n\n") % json.dumps(junk).encode()
+    *frames, ending = ANSWER.frames(upstream)
+    for client in WITH_TOOLS:
+        run = Run(ROUTER, client, f"{upstream}-model").answered(*frames, ending + after, after)
+        assert run.exchange.report.outcome == "tool_calls", client
+
+
+@either_way
+def test_an_array_that_lacks_only_its_bracket_gets_one(cut_off):
+    events = ANSWER.events("gemini")
+    run = Run(ROUTER, Client("gemini", "array"), "gemini-model").respond()
+    assert len(json.loads(cut_off(run.feed(json.dumps(events).encode()[:-1] + b"\r\n")).received)) == len(events)

@@ -4,6 +4,8 @@ Frames always go through the provider's reader. A client of another dialect gets
 of the same dialect gets the frames themselves, mended if need be.
 """
 
+from collections.abc import Callable
+
 from llm_projector import limits
 from llm_projector.dialects.base import AFTER_FINISH_SECONDS, Relay
 from llm_projector.dialects.judge import SIGNS_OF_A_BAD_ANSWER, Judge
@@ -68,12 +70,11 @@ class Projection:
             raise broken_answer(
                 f"it is too long to fold into one JSON answer ({limits.FOLDED_BYTES // limits.MIB} MiB)"
             )
-        says_nothing = self._says_nothing if self.answer.reason else _is_ping
+        had_ended, says_nothing = self.answer.ended, self._says_nothing if self.answer.reason else _is_ping
         try:
-            for value in self._judge.feed(data, self._relay_frame if self._relay else None):
-                if type(value) is dict and not says_nothing(value):
-                    self.progress += 1
-                    break
+            values = self._judge.feed(data, self._relay_frame if self._relay else None)
+            if not had_ended and (self.answer.ended or _says_something(values, says_nothing)):
+                self.progress += 1
             if self.answer.ended and (self._outlet.rewritten or not self._passes_bytes):
                 self._finish(None)
         except SIGNS_OF_A_BAD_ANSWER as error:
@@ -131,9 +132,9 @@ class Projection:
 
     def _last_bytes(self) -> bytes | None:
         """The `]` of an array, or a JSON answer that needed no mending."""
-        raw, payload, _ = self._sniffer.splitter.unfinished()
-        framing = self._outlet.framing
-        return raw if (framing == "array" and not payload) or (framing == "document" and not self._mended) else None
+        rest, framing = self._sniffer.splitter.unfinished()[0] or b"", self._outlet.framing
+        is_whole = rest.strip() == b"]" if framing == "array" else framing == "document" and not self._mended
+        return rest if is_whole else None
 
     def _finish(self, closing: bytes | None) -> None:
         if self.finished:
@@ -146,6 +147,10 @@ class Projection:
             self._outlet.send(frame)
         self._outlet.finish(None if missing else closing)
         self.finished = True
+
+
+def _says_something(values: list[object], says_nothing: Callable[[Json], bool]) -> bool:
+    return any(type(value) is dict and not says_nothing(value) for value in values)
 
 
 def _is_ping(frame: Json) -> bool:
