@@ -1,5 +1,7 @@
 """The ways to start the proxy, and mitmproxy's own features beside it."""
 
+import asyncio
+
 import httpx
 import pytest
 from mitmproxy import io
@@ -98,6 +100,35 @@ def test_a_reverse_proxys_own_login_never_reaches_a_routed_provider(provider, co
         for model in ("chat-model", "messages-model"):
             client.post(f"{proxy.url}/v1/messages", json=request_body("messages", model, True)).raise_for_status()
     assert [each.headers.get("authorization") for each in provider.requests] == [f"Bearer {PROVIDER_KEY}", None]
+
+
+def test_a_users_own_authorization_header_reaches_the_provider(provider, config):
+    options = "--upstream-auth", "me:secret", "--modify-headers", "/~q/Authorization/Bearer mine"
+    with Proxy(config, *options, provider=provider) as proxy, RawClient(proxy) as client:
+        client.http.post("https://api.anthropic.com/v1/messages", json=request_body("messages", "chat-model", True))
+    assert provider.request.headers["authorization"] == "Bearer mine"
+
+
+def test_an_open_connection_outlives_the_addon(provider, config, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_bytes((ROOT / "addon" / "__main__.py").read_bytes())
+
+    async def statuses(proxy):
+        options = {"proxy": proxy.url, "verify": proxy.tls(True), "timeout": PATIENCE, "trust_env": False}
+        async with httpx.AsyncClient(http2=True, **options) as client:
+
+            async def status(delay):
+                await asyncio.sleep(delay)
+                body = request_body("chat", "chat-model", True)
+                return (await client.post(url("chat", "chat-model", True), json=body)).status_code
+
+            await status(0)
+            script.unlink()
+            proxy.log.wait_for("Removing script")
+            return await asyncio.gather(*(status(number / 2000) for number in range(90)))
+
+    with Proxy(config, provider=provider, script=script) as proxy:
+        assert set(asyncio.run(statuses(proxy))) == {200}
 
 
 def test_intercept_all_opens_every_host(provider, config):

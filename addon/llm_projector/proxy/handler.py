@@ -50,7 +50,8 @@ async def _handle_connection(handler: ConnectionHandler, connection: Connection)
 
 def _is_waiting(reader: Any, handler: ConnectionHandler) -> bool:
     """Whether that loop holds no earlier data, and would not have to wait for a peer that lags behind."""
-    if reader._waiter is None or reader._waiter.done():
+    is_installed = ConnectionHandler.server_event is _server_event  # connections outlive the addon
+    if not is_installed or reader._waiter is None or reader._waiter.done():
         return False
     for streams in handler.transports.values():
         writer: Any = streams.writer

@@ -11,6 +11,7 @@ from mitmproxy.flow import Error
 from mitmproxy.proxy import events, layer
 from mitmproxy.proxy.context import Context
 from mitmproxy.proxy.layers import http as h
+from mitmproxy.proxy.mode_specs import ReverseMode
 
 from llm_projector import limits
 from llm_projector.exchange import credentials
@@ -114,7 +115,8 @@ class Leg(layer.Layer):
         if flow := self._flow:
             authorization = request.headers.get_all("authorization")
             yield h.HttpRequestHeadersHook(flow)
-            if self.context.options.upstream_auth:  # in reverse mode it signs every request, and this one is not for it
+            if self.context.options.upstream_auth and isinstance(self.context.client.proxy_mode, ReverseMode):
+                # mitmproxy has just put in the login of the reverse proxy's own target.
                 flow.request.headers.set_all("authorization", authorization)
             yield h.HttpRequestHook(flow)
             if flow.response or flow.error:  # answered by server replay or map_local, or killed

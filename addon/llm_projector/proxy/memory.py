@@ -11,7 +11,8 @@ from llm_projector import limits
 
 _COLLECT_SECONDS = 5
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_LARGEST_REUSED_BLOCK = 64 * limits.MIB  # orjson reserves twelve times what it parses, and touches little of it
+# orjson reserves twelve times what it parses. Before 2.35, glibc takes only the second size.
+_LARGEST_REUSED_BLOCKS = 64 * limits.MIB, 32 * limits.MIB
 _MOST_KEPT_FREE = 96 * limits.MIB
 
 
@@ -31,5 +32,5 @@ async def look_after() -> None:
 def _reuse_large_blocks() -> None:
     """glibc would get each one fresh from the kernel, at the price of a fault for every page."""
     mallopt = getattr(ctypes.CDLL(None), "mallopt", None) if sys.platform == "linux" else None
-    if mallopt and mallopt(_M_MMAP_THRESHOLD, _LARGEST_REUSED_BLOCK):
+    if mallopt and any(mallopt(_M_MMAP_THRESHOLD, size) for size in _LARGEST_REUSED_BLOCKS):
         mallopt(_M_TRIM_THRESHOLD, _MOST_KEPT_FREE)

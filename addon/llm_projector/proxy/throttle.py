@@ -61,8 +61,8 @@ class Throttle:
             return
         self._listening_since[stream_id], timer = time.monotonic(), self._paused[provider]
         if self._handler and self._transport(provider):
-            read_now(self._handler, provider)
-        if self._paused.get(provider) is timer:  # that read did not begin another pause
+            read_now(self._handler, provider)  # which comes back to `pace`, and may prolong the pause
+        if self._paused.get(provider) is timer:
             self._resume(provider)
 
     def _resume(self, provider: Connection) -> None:

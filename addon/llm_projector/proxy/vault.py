@@ -51,7 +51,7 @@ class Vault:
         for name, value in flow.request.headers.fields:
             if value != _REDACTED:
                 fields.append((name, value))
-            elif original := next((field for field in held if field[0] == name), None):
+            elif original := next((field for field in held if field[0].lower() == name.lower()), None):
                 held.remove(original)
                 fields.append(original)
         return fields
