@@ -96,9 +96,10 @@ def _with_arguments_in_pieces(frame):
     head, _, data = frame.partition(b"data: ")
     if len(data) < 10_000:
         return [frame]
+    said_once = []
     match event := jsonio.loads(data):
-        case {"choices": [{"delta": {"tool_calls": [{"function": holder}]}}]}:
-            field = "arguments"
+        case {"choices": [{"delta": {"tool_calls": [{"function": holder} as opening]}}]}:
+            field, said_once = "arguments", [(opening, "id"), (opening, "type"), (holder, "name")]
         case {"delta": {"partial_json": _} as holder}:
             field = "partial_json"
         case {"type": "response.function_call_arguments.delta"}:
@@ -109,5 +110,6 @@ def _with_arguments_in_pieces(frame):
     for piece in batched(holder[field], 100):
         holder[field] = "".join(piece)
         pieces.append(b"%bdata: %b\n\n" % (head, jsonio.dumps(event)))
-        holder.pop("name", None)
+        for place, name in said_once:
+            place.pop(name, None)
     return pieces
