@@ -6,7 +6,7 @@ import json
 import httpx
 import ollama
 import pytest
-from backports import zstd
+from mitmproxy.net.encoding import zstd
 
 from llm_projector.exchange.messages import NOWHERE
 from tests.support import PROVIDER_KEY

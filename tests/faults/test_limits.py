@@ -10,7 +10,7 @@ import time
 import brotli
 import psutil
 import pytest
-from backports import zstd
+from mitmproxy.net.encoding import zstd
 
 from llm_projector import limits
 from llm_projector.limits import MIB

@@ -12,7 +12,7 @@ import zlib
 from dataclasses import dataclass, field
 
 import brotli
-from backports import zstd
+from mitmproxy.net.encoding import zstd
 
 from tests.support import certificates, servers
 from tests.support.proxy import eventually
