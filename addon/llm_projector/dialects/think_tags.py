@@ -1,8 +1,5 @@
 """Reasoning that a model writes inline, in a <think> tag that opens its reply."""
 
-from collections.abc import Callable
-from functools import partial
-
 from llm_projector.model.answer import Answer
 
 OPEN, CLOSE = "<think>", "</think>"
@@ -11,18 +8,13 @@ OPEN, CLOSE = "<think>", "</think>"
 class ThinkTags:
     def __init__(self, answer: Answer, *, enabled: bool) -> None:
         self._answer = answer
-        self._state = "start"
+        self._state = "start" if enabled else "text"
         self._held = ""
-        self.say: Callable[[str], None] = self._say_or_hold
-        if not enabled:
-            self.release()
 
-    def release(self) -> None:
-        """No tag is to come: what looked like the start of one was not."""
-        self._answer.say("reasoning" if self._state == "thinking" else "text", self._held)
-        self._held, self._state, self.say = "", "text", partial(self._answer.say, "text")
-
-    def _say_or_hold(self, text: str) -> None:
+    def say(self, text: str) -> None:
+        if self._state == "text":
+            self._answer.say("text", text)
+            return
         self._held += text
         if self._state == "start":
             self._look_for_opening()
@@ -32,6 +24,11 @@ class ThinkTags:
             self._held = self._held.lstrip()
             if self._held:
                 self.release()
+
+    def release(self) -> None:
+        """What looked like the start of a tag was not one."""
+        self._answer.say("reasoning" if self._state == "thinking" else "text", self._held)
+        self._held, self._state = "", "text"
 
     def _look_for_opening(self) -> None:
         visible = self._held.lstrip()

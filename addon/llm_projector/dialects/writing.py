@@ -50,7 +50,7 @@ def results_as_text(message: Message, *, flag_errors: bool = True) -> tuple[list
             if media := [inner for inner in part.parts if type(inner) is Media]:
                 text = f"{text}\n[The {media[0].kind} is attached to the next user message.]".lstrip()
                 rest += [Text(f"Attached to the result of {part.name}:"), *media]
-            results.append((part, flag_error(part, text) if part.is_error and flag_errors else text))
+            results.append((part, flag_error(part, text) if flag_errors else text))
         else:
             rest.append(part)
     return results, rest

@@ -111,7 +111,7 @@ class Projection:
 
     def _relay_frame(self, frame: Frame, value: Json | None) -> None:
         raw, payload, name = frame
-        raw = raw if self._sniffer.splitter.framing == self._outlet.framing else None
+        raw = raw if self._passes_bytes else None
         if value is not None:
             if raw and not name and self._outlet.stream.needs_event_names:
                 self.answer.notes.repaired("missing_event_names")

@@ -193,11 +193,7 @@ class _History:
         return self._joinable
 
     def _join(self, role: Role, part: Part, item: Json) -> None:
-        if self._joinable and self._joinable.role == role:
-            self._joinable.add(part, item)
-        else:
-            self._joinable = Message(role, [part], [item])
-            self.messages.append(self._joinable)
+        self._turn(role).add(part, item)
 
     def _alone(self, message: Message) -> None:
         self.messages.append(message)
